@@ -1,0 +1,1 @@
+"""Scores against truth, and the OpenCV baseline that they are compared with."""

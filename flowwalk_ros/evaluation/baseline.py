@@ -1,0 +1,72 @@
+"""What OpenCV alone gives: SGBM, DIS flow and corner odometry."""
+
+import cv2
+import numpy as np
+
+from ..arrays import Array
+from ..perception.camera import Camera, rigid
+
+_RANGE = 128
+
+
+class Baseline:
+    def __init__(self) -> None:
+        mode = cv2.STEREO_SGBM_MODE_SGBM_3WAY
+        self._stereo = cv2.StereoSGBM.create(0, _RANGE, 5, 200, 1600, 1, 31, 10, 100, 2, mode)
+        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+
+    def timed_calls(self, left: Array, right: Array, previous: Array) -> None:
+        """The calls whose time is the baseline's time per frame: no padding, filling or pose."""
+        self._stereo.compute(left, right)
+        self.flow(left, previous)
+        track_corners(left, previous)
+
+    def disparity(self, left: Array, right: Array) -> Array:
+        return fill_rows(padded_disparity(self._stereo, left, right))
+
+    def flow(self, source: Array, target: Array) -> Array:
+        return self._flow.calc(source, target, None)  # type: ignore[call-overload,no-any-return]
+
+
+def padded_disparity(matcher: cv2.StereoMatcher, left: Array, right: Array) -> Array:
+    """A matcher's disparity up to the left edge, NaN where it found none."""
+    pad = matcher.getNumDisparities()
+    left, right = (cv2.copyMakeBorder(image, 0, 0, pad, 0, cv2.BORDER_REPLICATE) for image in (left, right))
+    disparity = matcher.compute(left, right)[:, pad:].astype(np.float32) / 16
+    return np.where(disparity >= 0, disparity, np.nan)
+
+
+def fill_rows(disparity: Array) -> Array:
+    """Fill each hole from the farther of its two neighbours in the row."""
+    columns = np.arange(disparity.shape[1])
+
+    def from_left(values: Array) -> Array:
+        nearest = np.maximum.accumulate(np.where(np.isfinite(values), columns, 0), 1)
+        return np.take_along_axis(values, nearest, 1)
+
+    return np.nan_to_num(np.fmin(from_left(disparity), from_left(disparity[:, ::-1])[:, ::-1]))
+
+
+def track_corners(source: Array, target: Array, count: int = 500) -> tuple[Array, Array]:
+    """Corners of `source` (N, 2), and where they are in `target`."""
+    corners = cv2.goodFeaturesToTrack(source, count, 0.01, 10)
+    if corners is None:
+        return np.empty((0, 2), np.float32), np.empty((0, 2), np.float32)
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+        source, target, corners, None, winSize=(15, 15), maxLevel=4
+    )
+    return corners[found == 1], moved[found == 1]
+
+
+def corner_motion(camera: Camera, source: Array, target: Array, disparity: Array) -> Array | None:
+    """`target_from_source` by RANSAC PnP on tracked corners, or None where too few agree."""
+    corners, moved = track_corners(source, target, 1500)
+    at_corners = disparity[corners[:, 1].astype(int), corners[:, 0].astype(int)]
+    known = at_corners > 1
+    if known.sum() < 30:
+        return None
+    points = camera.unproject(corners[known], camera.focal_baseline / at_corners[known])
+    found, rotation, translation, inliers = cv2.solvePnPRansac(
+        points, moved[known], camera.matrix, np.zeros(4), iterationsCount=200, reprojectionError=1.0
+    )
+    return rigid(rotation, translation) if found and len(inliers) >= 30 else None

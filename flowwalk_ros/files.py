@@ -1,0 +1,42 @@
+"""Writing results so that a killed run leaves nothing that looks complete."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import InputError
+
+
+def cache_folder() -> Path:
+    """Where engines and training data are kept between runs."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flowwalk")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, for a file or folder that becomes `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield draft
+        if draft.is_dir():
+            remove(path)
+        draft.replace(path)
+    finally:
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def refuse_existing(folder: Path, names: tuple[str, ...], overwrite: bool) -> None:
+    """Stop before any work if an earlier result would be replaced without being asked to."""
+    taken = [name for name in names if (folder / name).exists()]
+    if taken and not overwrite:
+        raise InputError(f"{folder} already holds {taken[0]}: choose another --out, or pass --overwrite")

@@ -1,0 +1,1 @@
+"""The method itself, free of ROS and PyTorch. Start reading at `pipeline.py`."""

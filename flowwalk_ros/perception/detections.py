@@ -1,0 +1,53 @@
+"""A detector's boxes, and the little geometry that boxes need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from .camera import Camera
+
+UNKNOWN = "unknown"
+MAX_DETECTIONS = 5000
+_MIN_SIDE = 4.0
+_DUPLICATE = 0.85
+
+
+@dataclass(frozen=True)
+class Detection:
+    """`box` is x_min, y_min, x_max, y_max in left image pixels."""
+
+    box: tuple[float, float, float, float]
+    score: float = 1.0
+    label: str = UNKNOWN
+
+
+def areas(boxes: Array) -> Array:
+    return np.asarray((boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1]))
+
+
+def overlaps(first: Array, second: Array) -> Array:
+    """Intersection over union of each box in `first` (N, 4) with each in `second` (M, 4)."""
+    low, high = np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:])
+    shared = np.maximum(high - low, 0).prod(-1)
+    return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9))
+
+
+def clipped(boxes: Array, camera: Camera) -> Array:
+    return np.clip(boxes, 0, (camera.width, camera.height) * 2)
+
+
+def visible(boxes: Array) -> Array:
+    """Which boxes are finite and large enough to hold anything."""
+    return np.asarray((boxes[..., 2:] - boxes[..., :2] >= _MIN_SIDE).all(-1))
+
+
+def usable(detections: Sequence[Detection], camera: Camera, min_score: float) -> list[Detection]:
+    """The detections clipped to the image, best first, without the empty, the doubtful and duplicates."""
+    ranked = sorted((found for found in detections if found.score >= min_score), key=lambda found: -found.score)
+    raw = np.array([found.box for found in ranked], float).reshape(-1, 4)
+    boxes = clipped(raw, camera)
+    index = np.flatnonzero(visible(boxes) & np.isfinite(raw).all(1))
+    repeated = np.triu(overlaps(boxes[index], boxes[index]) > _DUPLICATE, 1).any(0)
+    return [Detection(tuple(boxes[i].tolist()), ranked[i].score, ranked[i].label) for i in index[~repeated]]

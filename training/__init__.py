@@ -1,0 +1,1 @@
+"""Makes flowwalk's models from rendered streets and unlabelled stereo video."""

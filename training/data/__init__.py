@@ -1,0 +1,1 @@
+"""Training examples: rendered streets with exact truth, and real video with checked matches."""

@@ -1,0 +1,104 @@
+"""Random crops of stored examples, with changes of geometry and light."""
+
+import cv2
+import numpy as np
+
+from flowwalk_ros.arrays import Array
+from flowwalk_ros.engines.models import MAX_DISPARITY
+
+Example = dict[str, Array]
+
+
+def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator) -> Example:
+    """`left`, `right` and `other`, with `disparity` at stride 2 and `flow` at stride 4, both in pixels."""
+    source, target, flow = example["left"], example.get("previous"), example.get("backward")
+    window = random_window(source.shape, size, rng)
+    stretch = window[0, 0]
+    disparity = _labels(example["disparity"], window, size, 2)[0] / stretch
+
+    # Sliding the right crop changes every disparity, so that no row gets a habit of one.
+    right_window, slide = window.copy(), 0.0
+    if rng.uniform() < 0.35 and np.isfinite(disparity).any():
+        slide = rng.uniform(-np.nanmin(disparity), 70 * rng.uniform())
+    right_window[:, 2] += slide * stretch, rng.normal(0, 0.2)
+    disparity += slide
+    disparity[~(disparity < MAX_DISPARITY - 8)] = np.nan
+
+    if target is None or flow is None:
+        target, flow = source, np.broadcast_to(np.float16(0), (*source.shape, 2))
+    at_source, places = _labels(flow, window, size, 4)
+    other_window = _jolted(window, size, rng)
+    if np.isfinite(at_source).any():
+        other_window[:, 2] += np.nanmedian(at_source, (0, 1)) * rng.uniform(0, 1) * rng.integers(2)
+    landing = cv2.transform(places + at_source, cv2.invertAffineTransform(other_window))
+    flow = landing - _cell_centres(size, 4)
+
+    light = Light(rng)
+    views = {"left": (source, window), "right": (example["right"], right_window), "other": (target, other_window)}
+    crop = {name: light(cut(image, place, size))[None] for name, (image, place) in views.items()}
+    return crop | {"disparity": disparity[None], "flow": flow.transpose(2, 0, 1).astype(np.float32)}
+
+
+def reversed_in_time(example: Example, earlier: Example) -> Example:
+    """The example whose other frame comes later, where `example` has forward labels from `earlier`."""
+    return earlier | {"previous": example["left"], "backward": example["forward"]}
+
+
+def random_window(shape: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
+    """An affine map from the pixels of a crop of `size` (width, height) into an image of `shape`."""
+    full = np.array([shape[1], shape[0]])
+    zoom = np.exp(rng.uniform(-0.3, 0.25) + rng.uniform(-0.08, 0.08, 2))
+    zoom = np.minimum(zoom, (full - 2) / size)
+    # Drawing beyond the edges and clipping shows the edges as often as the middle.
+    room = full - 1 - zoom * size
+    corner = rng.uniform(-0.1, 1.15, 2).clip(0, 1) * room + rng.uniform(0, 1, 2)
+    window = np.column_stack([np.diag(zoom), corner])
+    if rng.uniform() < 0.06:
+        window[1] = 0, -zoom[1], corner[1] + zoom[1] * (size[1] - 1)
+    return window
+
+
+def cut(image: Array, window: Array, size: tuple[int, int]) -> Array:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(np.asarray(image), window, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+class Light:
+    """One random camera response, which then differs a little from image to image."""
+
+    def __init__(self, rng: np.random.Generator):
+        self._rng = rng
+        self._gamma, self._gain = np.exp(rng.normal(0, 0.25)), np.exp(rng.normal(0.05, 0.25))
+        self._blur, self._noise = rng.uniform(-0.5, 1.0), 4 * rng.uniform() ** 2
+        self._spread = 0.03 if rng.uniform() < 0.75 else 0.15
+
+    def __call__(self, image: Array) -> Array:
+        gamma, gain = np.exp(self._rng.normal(0, self._spread, 2)) * (self._gamma, self._gain)
+        response = (255 * gain * np.linspace(0, 1, 256) ** gamma).astype(np.float32)
+        lit = cv2.LUT(image, response)
+        if self._blur > 0.3:
+            lit = cv2.GaussianBlur(lit, (5, 5), self._blur * self._rng.uniform(0.85, 1.15))
+        noise = (self._rng.random(image.shape, np.float32) - 0.5) * np.float32(3.5 * self._noise)
+        return np.rint(lit + noise).clip(0, 255)
+
+
+def _jolted(window: Array, size: tuple[int, int], rng: np.random.Generator) -> Array:
+    """The window after a random turn, zoom and shift, which add motions that the video lacks."""
+    strength = rng.choice([0.1, 0.4, 1.5], p=[0.5, 0.3, 0.2])
+    centre = size[0] / 2, size[1] / 2
+    jolt = cv2.getRotationMatrix2D(centre, rng.normal(0, 1.2) * strength, np.exp(rng.normal(0, 0.05) * strength))
+    jolt[:, 2] += rng.normal(0, (22, 8)) * strength
+    return np.asarray(window @ np.vstack([jolt, (0, 0, 1)]))
+
+
+def _cell_centres(size: tuple[int, int], stride: int) -> Array:
+    x, y = (np.arange(0, side, stride, dtype=np.float32) + (stride - 1) / 2 for side in size)
+    return np.stack(np.meshgrid(x, y), -1)
+
+
+def _labels(field: Array, window: Array, size: tuple[int, int], stride: int) -> tuple[Array, Array]:
+    """The nearest label to each cell of the crop, and where in the image those cells are."""
+    places = cv2.transform(_cell_centres(size, stride), window)
+    rows = np.rint(places[:, 0, 1]).astype(int).clip(0, field.shape[0] - 1)
+    columns = np.rint(places[0, :, 0]).astype(int).clip(0, field.shape[1] - 1)
+    return np.asarray(field[rows]).take(columns, 1).astype(np.float32), places

@@ -1,0 +1,114 @@
+"""One stage of a recipe, on Lightning."""
+
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import TensorBoardLogger
+from torch import Tensor
+from torch.utils.data import DataLoader, default_collate
+
+from flowwalk_ros.engines.models import QUALITIES
+from flowwalk_ros.errors import InputError
+
+from .data.corpus import Corpus
+from .networks.model import Model
+from .optimiser import Muon
+from .recipe import Stage
+from .tasks import matches
+from .tasks.task import Batch, Lesson, Task
+
+TASKS: dict[str, Task] = {"matches": matches}
+_WARM_UP = 60
+
+
+def lesson_at(stage: Stage, step: int, pace: float = 0) -> tuple[Task, Lesson]:
+    turn, place = divmod(step, len(stage.tasks))
+    quality = QUALITIES["accurate" if turn % 5 in (1, 3) else "fast"]
+    return TASKS[stage.tasks[place]], Lesson(stage, step / stage.steps, quality, pace)
+
+
+class Batches(torch.utils.data.Dataset[Batch]):
+    """A step's batch depends on its seed alone, so a resumed run sees what an unbroken one would."""
+
+    def __init__(self, corpus: Corpus, stage: Stage, seed: tuple[int, ...]):
+        self.corpus, self.stage, self.seed = corpus, stage, seed
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([*self.seed, step])
+        task, lesson = lesson_at(self.stage, step)
+        batch: Batch = default_collate([task.draw(self.corpus, lesson, rng) for _ in range(self.stage.batch)])
+        return batch
+
+
+class StageModule(lightning.LightningModule):
+    def __init__(self, model: Model, corpus: Corpus, stage: Stage, seed: tuple[int, ...]):
+        super().__init__()
+        self.model, self.corpus, self.stage, self.seed = model, corpus, stage, seed
+
+    def training_step(self, batch: Batch, _: int) -> Tensor:
+        task, lesson = lesson_at(self.stage, self.global_step)
+        losses = task.losses(self.model, batch, lesson)
+        self.log_dict(losses, prog_bar=True, batch_size=self.stage.batch)
+        return torch.stack([self.stage.losses[name] * loss for name, loss in losses.items()]).sum()
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        batches = Batches(self.corpus, self.stage, (*self.seed, self.global_rank))
+        workers = min(len(os.sched_getaffinity(0)) - 1, 14) if self.device.type == "cuda" else 0
+        return DataLoader(batches, None, sampler=_RemainingSteps(self), num_workers=workers)
+
+    def configure_optimizers(self) -> Any:
+        optimiser = Muon(self.model, self.stage.learning_rate)
+        steps = self.stage.steps
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: min((step + 1) / min(_WARM_UP, steps / 5), 1, (1 - step / steps) / 0.7)
+        )
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["stage"] = self.stage.model_dump_json()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if checkpoint["stage"] != self.stage.model_dump_json():
+            raise InputError(f"stage {self.stage.name} was begun with other settings: choose another --out")
+
+
+class _RemainingSteps:
+    def __init__(self, module: StageModule):
+        self._module = module
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self._module.global_step, self._module.stage.steps))
+
+    def __len__(self) -> int:
+        return self._module.stage.steps
+
+
+def fit(module: StageModule, folder: Path, devices: int, machines: int) -> bool:
+    """Train, or carry on from `folder`. Returns whether this is the process that writes results."""
+    half = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+    resume = folder / "resume.ckpt"
+    trainer = lightning.Trainer(
+        devices=devices,
+        num_nodes=machines,
+        strategy="ddp_find_unused_parameters_true" if devices * machines > 1 else "auto",
+        use_distributed_sampler=False,
+        precision="bf16-mixed" if half else "32-true",
+        max_steps=module.stage.steps,
+        gradient_clip_val=5.0,
+        logger=TensorBoardLogger(folder, name="", version=""),
+        log_every_n_steps=7,
+        callbacks=[
+            ModelCheckpoint(folder, resume.stem, train_time_interval=timedelta(minutes=1), enable_version_counter=False)
+        ],
+        enable_model_summary=False,
+    )
+    module.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    trainer.fit(module, ckpt_path=resume if resume.exists() else None, weights_only=True)
+    return trainer.is_global_zero

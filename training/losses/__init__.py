@@ -1,0 +1,1 @@
+"""The losses: one file for each source of supervision."""

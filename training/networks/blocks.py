@@ -1,0 +1,97 @@
+"""Layers that the networks share.
+
+Convolutions and correlations run in whatever precision the weights have. Coordinates, flow and
+disparity are always float32, because half precision is off by 0.15 px at KITTI's width.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Conv(nn.Conv2d):
+    """A size-preserving convolution that casts its input to the precision of its weights."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1):
+        super().__init__(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to(self.weight.dtype))
+
+
+def layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    """Convolution and ReLU, scaled so that deep stacks need no normalisation layers."""
+    conv = Conv(inputs, outputs, kernel, stride, dilation)
+    nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+    return nn.Sequential(conv, nn.ReLU())
+
+
+def readout(inputs: int, outputs: int, kernel: int = 3) -> Conv:
+    """A last layer that starts near zero, so that training begins from plain matching."""
+    conv = Conv(inputs, outputs, kernel)
+    for parameter in conv.parameters():
+        nn.init.normal_(parameter, std=1e-3)
+    return conv
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, dilation: int = 1):
+        super().__init__()
+        self.conv = Conv(channels, channels, dilation=dilation)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.relu(features + self.conv(features))
+
+
+class Merge(nn.Module):
+    """Adds a coarser map's context to a finer one."""
+
+    def __init__(self, coarse: int, fine: int):
+        super().__init__()
+        self.project = Conv(coarse, fine, 1)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return fine + functional.interpolate(self.project(coarse), scale_factor=2.0)
+
+
+def join(*maps: Tensor) -> Tensor:
+    """Concatenate channels, in the precision of the first map."""
+    return torch.cat([part.to(maps[0].dtype) for part in maps], 1)
+
+
+def double(field: Tensor) -> Tensor:
+    """A displacement field on a grid twice as fine, in that grid's cells."""
+    return 2 * functional.interpolate(field, scale_factor=2.0, mode="bilinear")
+
+
+def convex_double(field: Tensor, logits: Tensor) -> Tensor:
+    """Like `double`, but each new cell is a learned mix of its four nearest old ones: edges stay sharp.
+
+    `logits` has 16 channels on the old grid: 4 neighbours for each of 4 new cells.
+    """
+    weights = functional.pixel_shuffle(logits.float(), 2).softmax(1)
+    wide = functional.interpolate(functional.pad(field, (1, 1, 1, 1), mode="replicate"), scale_factor=2.0)
+    spans = (slice(1, -3), slice(3, -1))
+    corners = [wide[:, :, rows, columns] for rows in spans for columns in spans]
+    mixed = [weights[:, index : index + 1] * corner for index, corner in enumerate(corners)]
+    return 2 * (mixed[0] + mixed[1] + mixed[2] + mixed[3])
+
+
+def pixel_grid(like: Tensor) -> Tensor:
+    """The x and y of every cell of a map, as (1, 2, H, W)."""
+    rows = torch.arange(like.shape[2], device=like.device, dtype=torch.float32)
+    columns = torch.arange(like.shape[3], device=like.device, dtype=torch.float32)
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))[None]
+
+
+def sample(source: Tensor, positions: Tensor, padding: str = "zeros") -> Tensor:
+    """Bilinear values of `source` at `positions` (B, 2, h, w), given in its own cells."""
+    x = (positions[:, :1] + 0.5) * 2 / source.shape[3] - 1
+    y = (positions[:, 1:] + 0.5) * 2 / source.shape[2] - 1
+    grid = torch.cat([x, y], 1).permute(0, 2, 3, 1)
+    return functional.grid_sample(source.float(), grid, padding_mode=padding, align_corners=False)
+
+
+def warp(source: Tensor, flow: Tensor, padding: str = "zeros") -> Tensor:
+    """`source` as seen from the grid on which `flow` is given."""
+    return sample(source, pixel_grid(flow) + flow, padding)

@@ -1,0 +1,62 @@
+"""A recipe: the stages of a training run, read from YAML."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
+
+from flowwalk_ros.engines.models import SIZE_STEP
+from flowwalk_ros.errors import InputError
+
+RECIPES = Path(__file__).parent / "recipes"
+_Side = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+TaskName = Literal["matches", "clips", "objects", "motion"]
+LossName = Literal[
+    "stereo", "flow", "descriptor", "photometric", "depth_smoothness",
+    "cycle", "flow_smoothness", "feature", "census", "boundary",
+    "mask", "object_flow", "box_photometric", "frame_photometric", "geometric", "motion_smoothness",
+]  # fmt: skip
+
+
+class Stage(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str = Field(pattern=r"^\w+$")
+    steps: PositiveInt
+    tasks: list[TaskName] = Field(min_length=1)  # one a step, in turn
+    losses: dict[LossName, NonNegativeFloat]
+    learning_rate: float = Field(2e-3, gt=0)
+    batch: PositiveInt = 4  # for each process
+    crop: tuple[_Side, _Side] = (384, 192)
+    real_share: _Share = 0
+    longest_cycle: int = Field(4, ge=2, le=8)
+    negatives: Literal["near", "interleaved", "spci"] = "spci"
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: Literal[1] = 1
+    start: str | None = None  # a checkpoint; none means random weights
+    seed: NonNegativeInt = 0
+    renders: NonNegativeInt = 0
+    renders_with_photographs: NonNegativeInt = 0
+    held_back: _Share = 0  # of the real frames, for the label-free score
+    stages: list[Stage] = Field(min_length=1)
+
+
+def read_recipe(name: str) -> Recipe:
+    """A shipped recipe by name, or a YAML file."""
+    shipped = {path.stem: path for path in RECIPES.glob("*.yaml")}
+    path = shipped.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f"there is no recipe {name}: give a YAML file, or one of {', '.join(sorted(shipped))}")
+    try:
+        return Recipe.model_validate(yaml.safe_load(path.read_bytes()))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -1,0 +1,1 @@
+"""A task draws examples of one kind, and computes the losses that they allow."""
