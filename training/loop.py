@@ -15,17 +15,20 @@ from torch import Tensor
 from torch.utils.data import DataLoader, default_collate
 
 from flowwalk_ros.engines.models import QUALITIES
-from flowwalk_ros.errors import InputError
+from flowwalk_ros.errors import FlowwalkError, InputError
 
 from .data.corpus import Corpus
+from .data.crops import match_crop
 from .networks.model import Model
 from .optimiser import Muon
+from .pictures import Pictures
 from .recipe import Stage
-from .tasks import matches
+from .tasks import clips, matches, motion, objects
 from .tasks.task import Batch, Lesson, Task
 
-TASKS: dict[str, Task] = {"matches": matches}
-_WARM_UP = 60
+TASKS: dict[str, Task] = {"matches": matches, "clips": clips, "objects": objects, "motion": motion}
+_WARM_UP = 60  # steps
+_FALLING = 0.7  # the share of a stage over which the learning rate falls
 
 
 def lesson_at(stage: Stage, step: int, pace: float = 0) -> tuple[Task, Lesson]:
@@ -43,7 +46,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([*self.seed, step])
         task, lesson = lesson_at(self.stage, step)
-        batch: Batch = default_collate([task.draw(self.corpus, lesson, rng) for _ in range(self.stage.batch)])
+        size = (self.stage.batch + 1) // 2 if task is clips else self.stage.batch  # a clip is about two examples' work
+        batch: Batch = default_collate([task.draw(self.corpus, lesson, rng) for _ in range(size)])
         return batch
 
 
@@ -51,12 +55,29 @@ class StageModule(lightning.LightningModule):
     def __init__(self, model: Model, corpus: Corpus, stage: Stage, seed: tuple[int, ...]):
         super().__init__()
         self.model, self.corpus, self.stage, self.seed = model, corpus, stage, seed
+        self._first_loss = self._recent_loss = 0.0  # of the descriptors, for self-paced interleaving
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
-        task, lesson = lesson_at(self.stage, self.global_step)
+        progress = self.global_step / self.stage.steps
+        pace = progress * max(0, 1 - self._recent_loss / self._first_loss) if self._first_loss else 0
+        task, lesson = lesson_at(self.stage, self.global_step, pace)
+        torch.manual_seed(hash((*self.seed, self.global_rank, self.global_step)) % 2**32)
         losses = task.losses(self.model, batch, lesson)
+        if "descriptor" in losses:
+            # Every crop is new, so the running loss serves as the paper's validation loss.
+            loss = losses["descriptor"].item()
+            self._recent_loss = 0.95 * (self._recent_loss or loss) + 0.05 * loss
+            self._first_loss = self._first_loss or self._recent_loss * (progress >= 0.05)
         self.log_dict(losses, prog_bar=True, batch_size=self.stage.batch)
-        return torch.stack([self.stage.losses[name] * loss for name, loss in losses.items()]).sum()
+        total = torch.stack([self.stage.losses.get(name, 0) * loss for name, loss in losses.items()]).sum()
+        if not total.isfinite():
+            raise FlowwalkError(f"stage {self.stage.name} diverged at step {self.global_step}: lower its learning_rate")
+        return total
+
+    def configure_callbacks(self) -> list[lightning.Callback]:
+        rng = np.random.default_rng(0)
+        example = self.corpus.real(rng) if self.corpus.runs else self.corpus.render(rng)
+        return [Pictures(match_crop(example, self.stage.crop, rng))]
 
     def train_dataloader(self) -> DataLoader[Batch]:
         batches = Batches(self.corpus, self.stage, (*self.seed, self.global_rank))
@@ -65,18 +86,23 @@ class StageModule(lightning.LightningModule):
 
     def configure_optimizers(self) -> Any:
         optimiser = Muon(self.model, self.stage.learning_rate)
-        steps = self.stage.steps
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / min(_WARM_UP, steps / 5), 1, (1 - step / steps) / 0.7)
-        )
+        steps, floor = self.stage.steps, self.stage.final_rate
+
+        def rate(step: int) -> float:
+            falling = floor + (1 - floor) * (1 - step / steps) / _FALLING
+            return min((step + 1) / min(_WARM_UP, steps / 5), 1, falling)
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["stage"] = self.stage.model_dump_json()
+        checkpoint["descriptor_losses"] = self._first_loss, self._recent_loss
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["stage"] != self.stage.model_dump_json():
             raise InputError(f"stage {self.stage.name} was begun with other settings: choose another --out")
+        self._first_loss, self._recent_loss = checkpoint["descriptor_losses"]
 
 
 class _RemainingSteps:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from flowwalk_ros.engines.models import SIZE_STEP
 from flowwalk_ros.errors import InputError
@@ -13,11 +13,12 @@ RECIPES = Path(__file__).parent / "recipes"
 _Side = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 TaskName = Literal["matches", "clips", "objects", "motion"]
-LossName = Literal[
-    "stereo", "flow", "descriptor", "photometric", "depth_smoothness",
-    "cycle", "flow_smoothness", "feature", "census", "boundary",
-    "mask", "object_flow", "box_photometric", "frame_photometric", "geometric", "motion_smoothness",
-]  # fmt: skip
+LOSSES = {
+    "matches": ("stereo", "flow", "descriptor", "photometric", "depth_smoothness"),
+    "clips": ("cycle", "flow_smoothness", "feature", "census", "boundary"),
+    "objects": ("mask", "object_flow"),
+    "motion": ("box_photometric", "frame_photometric", "geometric", "motion_smoothness"),
+}
 
 
 class Stage(BaseModel):
@@ -26,13 +27,35 @@ class Stage(BaseModel):
     name: str = Field(pattern=r"^\w+$")
     steps: PositiveInt
     tasks: list[TaskName] = Field(min_length=1)  # one a step, in turn
-    losses: dict[LossName, NonNegativeFloat]
+    losses: dict[str, NonNegativeFloat]
     learning_rate: float = Field(2e-3, gt=0)
+    final_rate: _Share = 0  # the share of it that is left at the end
     batch: PositiveInt = 4  # for each process
     crop: tuple[_Side, _Side] = (384, 192)
     real_share: _Share = 0
     longest_cycle: int = Field(4, ge=2, le=8)
     negatives: Literal["near", "interleaved", "spci"] = "spci"
+    regressor: bool = True  # without it, `clips` trains the non-parametric walk
+
+    @property
+    def needs_video(self) -> bool:
+        return "clips" in self.tasks or ("matches" in self.tasks and self.real_share > 0)
+
+    @property
+    def needs_renders(self) -> bool:
+        return "objects" in self.tasks or (self.tasks != ["clips"] and self.real_share < 1)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Stage":
+        weighted = {name for name, weight in self.losses.items() if weight}
+        for task in self.tasks:
+            if not weighted & set(LOSSES[task]):
+                raise ValueError(f"the task {task} needs one of the losses {', '.join(LOSSES[task])}")
+        if unused := self.losses.keys() - {name for task in self.tasks for name in LOSSES[task]}:
+            raise ValueError(f"none of its tasks has the loss {min(unused)}")
+        if "boundary" in weighted and min(self.crop) < 2 * SIZE_STEP:
+            raise ValueError(f"the boundary loss needs a crop of at least {2 * SIZE_STEP} pixels each way")
+        return self
 
 
 class Recipe(BaseModel):

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..arrays import Array
 from .camera import Camera
+from .settings import Settings
 
 UNKNOWN = "unknown"
-MAX_DETECTIONS = 5000
+MAX_DETECTIONS = 1000
 _MIN_SIDE = 4.0
 _DUPLICATE = 0.85
 
@@ -43,11 +44,21 @@ def visible(boxes: Array) -> Array:
     return np.asarray((boxes[..., 2:] - boxes[..., :2] >= _MIN_SIDE).all(-1))
 
 
-def usable(detections: Sequence[Detection], camera: Camera, min_score: float) -> list[Detection]:
-    """The detections clipped to the image, best first, without the empty, the doubtful and duplicates."""
-    ranked = sorted((found for found in detections if found.score >= min_score), key=lambda found: -found.score)
-    raw = np.array([found.box for found in ranked], float).reshape(-1, 4)
+def usable(detections: Sequence[Detection], camera: Camera, settings: Settings) -> list[Detection]:
+    """The detections in image pixels and clipped, without the empty, the doubtful and duplicates."""
+    ranked = sorted((found for found in detections if found.score >= settings.min_score), key=lambda found: -found.score)
+    raw = _in_image(np.array([found.box for found in ranked], float).reshape(-1, 4), camera, settings)
     boxes = clipped(raw, camera)
     index = np.flatnonzero(visible(boxes) & np.isfinite(raw).all(1))
     repeated = np.triu(overlaps(boxes[index], boxes[index]) > _DUPLICATE, 1).any(0)
     return [Detection(tuple(boxes[i].tolist()), ranked[i].score, ranked[i].label) for i in index[~repeated]]
+
+
+def _in_image(boxes: Array, camera: Camera, settings: Settings) -> Array:
+    """Undo the detector's resizing and padding."""
+    theirs, ours = np.array([settings.detector_width, settings.detector_height]), np.array([camera.width, camera.height])
+    if not theirs.all():
+        return boxes
+    scale = theirs / ours if settings.detector_fit == "stretch" else np.full(2, (theirs / ours).min())
+    padding = (theirs - ours * scale) / 2 * (settings.detector_fit == "letterbox")
+    return np.asarray((boxes - np.tile(padding, 2)) / np.tile(scale, 2))

@@ -1,28 +1,66 @@
 """All the stored examples of one training run."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rich.progress import track
 
+from flowwalk_ros.errors import InputError
 from flowwalk_ros.files import cache_folder
 from flowwalk_ros.perception.images import grey
 from flowwalk_ros.recordings.frames import Recording, read_image
 from flowwalk_ros.recordings.kitti import IMAGE_SUFFIXES
 
 from .crops import Example, reversed_in_time
-from .real import prepare_pairs, prepare_recording
+from .real import Boxed, prepare_pairs, prepare_recording
 from .rendered import Renders
 from .store import load_example
+
+
+@dataclass(frozen=True)
+class Sources:
+    recordings: Sequence[Recording] = ()
+    pairs: Sequence[Path] = ()  # folders with `left/` and `right/`
+    textures: Sequence[Path] = ()  # folders of photographs for the renderer
+    rectify: bool = False
 
 
 @dataclass(frozen=True)
 class Corpus:
     rendered: list[Path]
     runs: list[list[Path]]  # real frames, each run in order of time
+    boxed: list[Boxed] = field(default_factory=list)
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    def split(self, share: float) -> tuple["Corpus", list[Path]]:
+        """Hold back the end of each run. The frame before that goes unused, since the two overlap."""
+        cuts = [len(run) - round(len(run) * share) for run in self.runs]
+        held_back = [frame for run, cut in zip(self.runs, cuts, strict=True) for frame in run[cut:]]
+        runs = [kept for run, cut in zip(self.runs, cuts, strict=True) if (kept := run[: cut - (cut < len(run))])]
+        used = {frame for run in runs for frame in run}
+        return replace(self, runs=runs, boxed=[entry for entry in self.boxed if entry.frame in used]), held_back
+
+    def real_with_boxes(self, rng: np.random.Generator) -> Example:
+        entry = self.boxed[rng.integers(len(self.boxed))]
+        extra = {"previous_right": load_example(entry.previous)["right"], "boxes": entry.boxes, "motion": entry.motion}
+        return load_example(entry.frame) | extra
+
+    def render_with_boxes(self, rng: np.random.Generator) -> Example:
+        """A render with at least two road users that are large and visible enough for a detector."""
+        for _ in range(1000):
+            example = self.render(rng)
+            rows = np.array(example["objects"])
+            sizes = rows[:, 3:5] - rows[:, 1:3]
+            rows = rows[(sizes.min(1) >= 7) & (rows[:, 5] > 0.15 * sizes.prod(1))]
+            if len(rows) >= 2:
+                return example | {"objects": rows, "boxes": rows[:, 1:5]}
+        raise InputError("the rendered scenes hold too few road users: raise the recipe's `renders`")
 
     def render(self, rng: np.random.Generator) -> Example:
         return load_example(self.rendered[rng.integers(len(self.rendered))])
@@ -50,22 +88,27 @@ class Corpus:
         return np.asarray(worth / worth.sum())
 
 
-def prepare_corpus(
-    recordings: Sequence[Recording],
-    pairs: Sequence[Path],
-    textures: Sequence[Path],
-    renders: tuple[int, int],
-    rectify: bool = False,
-) -> Corpus:
-    """Label and render whatever is not in the cache yet. `renders` counts those without and with photographs."""
+def prepare_corpus(sources: Sources, plain_renders: int, textured_renders: int) -> Corpus:
+    """Label and render whatever is not in the cache yet."""
     cache = cache_folder() / "training"
-    runs = []
-    for recording in track(recordings, "Labelling recordings", disable=not recordings):
-        runs += prepare_recording(recording, cache / "real", rectify)
-    for folder in pairs:
+    runs: list[list[Path]] = []
+    boxed: list[Boxed] = []
+    for recording in track(sources.recordings, "Labelling recordings", disable=not sources.recordings):
+        more_runs, more_boxed = prepare_recording(recording, cache / "real", sources.rectify)
+        runs, boxed = runs + more_runs, boxed + more_boxed
+    for folder in sources.pairs:
         runs += prepare_pairs(folder, cache / "real")
-    paths = [path for folder in textures for path in sorted(folder.iterdir())]
+    paths = [path for folder in sources.textures for path in sorted(folder.iterdir())]
     photographs = [grey(read_image(path)) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
     plain, textured = Renders([], cache / "rendered"), Renders(photographs * 3, cache / "rendered")
-    jobs = [(plain if number < renders[0] else textured, number) for number in range(sum(renders))]
-    return Corpus([source.prepare(number) for source, number in track(jobs, "Rendering streets")], runs)
+    numbers = range(plain_renders + textured_renders)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        jobs = pool.map(lambda number: (plain if number < plain_renders else textured).prepare(number), numbers)
+        rendered = list(track(jobs, "Rendering streets", len(numbers), disable=not numbers))
+    summary = {
+        "renders": len(rendered),
+        "photographs": len(photographs) if textured_renders else 0,
+        "real_frames": sum(map(len, runs)),
+        "real_frames_with_boxes": len(boxed),
+    }
+    return Corpus(rendered, runs, boxed, summary)

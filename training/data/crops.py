@@ -35,8 +35,20 @@ def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator
 
     light = Light(rng)
     views = {"left": (source, window), "right": (example["right"], right_window), "other": (target, other_window)}
-    crop = {name: light(cut(image, place, size))[None] for name, (image, place) in views.items()}
+    plain = {name: cut(image, place, size) for name, (image, place) in views.items()}
+    crop = {name: light(image)[None] for name, image in plain.items()}
+    crop |= {f"plain_{name}": _halved(plain[name])[None] for name in ("left", "right")}
     return crop | {"disparity": disparity[None], "flow": flow.transpose(2, 0, 1).astype(np.float32)}
+
+
+def clip_crop(images: list[Array], size: tuple[int, int], rng: np.random.Generator) -> Example:
+    """`frames` (K, H, W), and the same at half size in their own light.
+
+    Each is cut from a slightly different place, so that a walk cannot return by position alone.
+    """
+    window, light = random_window(images[0].shape, size, rng), Light(rng)
+    plain = [cut(image, _jolted(window, size, rng), size) for image in images]
+    return {"frames": np.stack([light(image) for image in plain]), "plain_frames": np.stack([_halved(image) for image in plain])}
 
 
 def reversed_in_time(example: Example, earlier: Example) -> Example:
@@ -80,6 +92,10 @@ class Light:
             lit = cv2.GaussianBlur(lit, (5, 5), self._blur * self._rng.uniform(0.85, 1.15))
         noise = (self._rng.random(image.shape, np.float32) - 0.5) * np.float32(3.5 * self._noise)
         return np.rint(lit + noise).clip(0, 255)
+
+
+def _halved(image: Array) -> Array:
+    return cv2.resize(image.astype(np.float32), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _jolted(window: Array, size: tuple[int, int], rng: np.random.Generator) -> Array:

@@ -1,36 +1,59 @@
 """Turns recordings into stored examples: the pair, the left image before it, and weak labels."""
 
 import hashlib
+import logging
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from flowwalk_ros.arrays import Array
+from flowwalk_ros.errors import InputError
+from flowwalk_ros.evaluation.baseline import corner_motion
 from flowwalk_ros.perception.calibration import Rig
 from flowwalk_ros.perception.camera import Camera
+from flowwalk_ros.perception.detections import usable
 from flowwalk_ros.perception.images import grey, resized
+from flowwalk_ros.perception.settings import Settings
 from flowwalk_ros.recordings.frames import Recording, read_image
 
 from .store import load_example, save_example
 from .weak_labels import checked_disparity, checked_flow
 
+log = logging.getLogger(__name__)
 _VERSION = 1
 _PIXELS = 520_000
 _LONGEST_GAP_NS = 350_000_000
 _SHORTEST_GAP_NS = 60_000_000
 
 
-def prepare_recording(recording: Recording, cache: Path, rectify: bool) -> list[list[Path]]:
-    """Store each frame that is not stored yet. Returns the examples as runs of consecutive frames."""
+@dataclass(frozen=True)
+class Boxed:
+    """A stored frame on which the detector found something, and the camera's motion to the one before."""
+
+    frame: Path
+    previous: Path
+    boxes: Array
+    motion: Array
+
+
+def prepare_recording(recording: Recording, cache: Path, rectify: bool) -> tuple[list[list[Path]], list[Boxed]]:
+    """Store each frame that is not stored yet. Returns them as runs of consecutive frames, and those with boxes."""
     runs: list[list[Path]] = []
+    boxed: list[Boxed] = []
     last: tuple[int, Camera] | None = None
-    for stamp_ns, camera, left, right in _pairs(recording, rectify):
+    for stamp_ns, camera, left, right, boxes in _pairs(recording, rectify):
         if last is None or camera != last[1] or not 0 < stamp_ns - last[0] < _LONGEST_GAP_NS:
             runs.append([])
-        runs[-1].append(_store(cache, left, right, camera, runs[-1][-1] if runs[-1] else None))
+        previous = runs[-1][-1] if runs[-1] else None
+        runs[-1].append(_store(cache, left, right, camera, previous))
+        if previous and len(boxes):
+            stored = load_example(runs[-1][-1])
+            motion = corner_motion(camera, left, np.array(stored["previous"]), stored["disparity"].astype(np.float32))
+            boxed += [] if motion is None else [Boxed(runs[-1][-1], previous, boxes, motion)]
         last = stamp_ns, camera
-    return runs
+    return runs, boxed
 
 
 def prepare_pairs(folder: Path, cache: Path) -> list[list[Path]]:
@@ -67,17 +90,23 @@ def _reduced(image: Array) -> Array:
     return resized(image, (round(image.shape[1] * scale), round(image.shape[0] * scale)))
 
 
-def _pairs(recording: Recording, rectify: bool) -> Iterator[tuple[int, Camera, Array, Array]]:
-    """Grey pairs at about the size and rate at which the networks see them."""
+def _pairs(recording: Recording, rectify: bool) -> Iterator[tuple[int, Camera, Array, Array, Array]]:
+    """Grey pairs and their boxes, at about the size and rate at which the networks see them."""
     rigs: dict[object, Rig] = {}
     last_ns = None
     for frame in recording.read():
         if last_ns is not None and 0 <= frame.stamp_ns - last_ns < _SHORTEST_GAP_NS:
             continue
+        try:
+            images = frame.decode()
+        except InputError as error:
+            log.warning("Skipping frame %d of %s: %s", frame.index, recording.name, error)
+            continue
         last_ns = frame.stamp_ns
         if frame.calibrations not in rigs:
-            rigs[frame.calibrations] = Rig(*frame.calibrations, rectify=rectify)
+            raw = images[0].shape[1::-1] == frame.calibrations[0].raw_size
+            rigs[frame.calibrations] = Rig(*frame.calibrations, rectify=rectify or raw)
         rig = rigs[frame.calibrations]
-        images = zip(frame.decode(), ("left", "right"), strict=True)
-        left, right = (_reduced(rig.align(grey(image), side)) for image, side in images)
-        yield frame.stamp_ns, rig.camera.resized(*left.shape[::-1]), left, right
+        left, right = (_reduced(rig.align(grey(image), side)) for image, side in zip(images, ("left", "right"), strict=True))
+        boxes = np.array([found.box for found in usable(frame.detections or [], rig.camera, Settings())]).reshape(-1, 4)
+        yield frame.stamp_ns, rig.camera.resized(*left.shape[::-1]), left, right, boxes * left.shape[1] / rig.camera.width

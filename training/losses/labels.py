@@ -56,20 +56,20 @@ def stereo_loss(estimate: StereoEstimate, disparity: Tensor) -> Tensor:
 def flow_loss(estimate: WalkEstimate, flow: Tensor) -> Tensor:
     """`flow` is in pixels, at stride 4."""
     truth, known = labels_on(flow, estimate.flow)
-    total = weighted_mean(_robust(4 * estimate.flow - truth), known * (0.3 + 0.7 * _stays(truth / 4)))
+    total = weighted_mean(_robust(4 * estimate.flow - truth), known * (0.3 + 0.7 * stays(truth / 4)))
     for level, transition in enumerate(estimate.transitions):
         stride = 32 >> level
         truth, known = labels_on(flow, transition.flow)
-        stays = _stays(truth / stride)
+        inside = stays(truth / stride)
         error = _robust((transition.flow * stride - truth) * 8 / max(stride, 8))
-        total = total + 0.6 * weighted_mean(error, known * (0.3 + 0.7 * stays))
+        total = total + 0.6 * weighted_mean(error, known * (0.3 + 0.7 * inside))
 
         window = round(transition.logits.shape[1] ** 0.5)
         offset = truth / stride - transition.base + window // 2
         (x, across), (y, down) = (_straddle(axis, window) for axis in offset.split(1, 1))
         bins, shares = y[:, :, None] * window + x[:, None], down[:, :, None] * across[:, None]
         surprise = _surprise(transition.logits, bins.flatten(1, 2), shares.flatten(1, 2))
-        total = total + 0.15 * weighted_mean(surprise, known * stays)
+        total = total + 0.15 * weighted_mean(surprise, known * inside)
         if stride == 8:
             total = total + 0.2 * _confidence_loss(estimate.confidence, 8 * transition.flow, truth, known)
     return total
@@ -94,7 +94,7 @@ def _surprise(logits: Tensor, bins: Tensor, shares: Tensor) -> Tensor:
     return -(log_probability.gather(1, bins) * shares).sum(1, keepdim=True)
 
 
-def _stays(flow: Tensor) -> Tensor:
+def stays(flow: Tensor) -> Tensor:
     """1 where `flow`, in cells of its own grid, ends inside that grid."""
     x, y = (pixel_grid(flow) + flow + 0.5).split(1, 1)
     return ((x > 0) & (x < flow.shape[3]) & (y > 0) & (y < flow.shape[2])).float()

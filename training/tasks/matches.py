@@ -5,7 +5,9 @@ from torch import Tensor
 
 from ..data.corpus import Corpus
 from ..data.crops import Example, match_crop
+from ..losses.descriptors import hinge_sd_loss
 from ..losses.labels import flow_loss, stereo_loss
+from ..losses.photometric import smoothness_loss, stereo_photometric_loss
 from ..networks.model import Model
 from .task import Batch, Lesson
 
@@ -17,6 +19,19 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     left, right, other = model.encode(batch["left"], batch["right"], batch["other"])
-    stereo = model.stereo(left, right, lesson.quality.stereo_passes)
-    walk = model.walk(left, other, lesson.quality.fine_walk)
-    return {"stereo": stereo_loss(stereo, batch["disparity"]), "flow": flow_loss(walk, batch["flow"])}
+    found = {}
+    if lesson.wants("stereo", "photometric", "depth_smoothness"):
+        stereo = model.stereo(left, right, lesson.quality.stereo_passes)
+        if lesson.wants("stereo"):
+            found["stereo"] = stereo_loss(stereo, batch["disparity"])
+        if lesson.wants("photometric"):
+            found["photometric"] = stereo_photometric_loss(batch["plain_left"], batch["plain_right"], stereo.disparity)
+        if lesson.wants("depth_smoothness"):
+            found["depth_smoothness"] = smoothness_loss(stereo.disparity, batch["plain_left"])
+    if lesson.wants("flow"):
+        found["flow"] = flow_loss(model.walk(left, other, lesson.quality.fine_walk), batch["flow"])
+    if lesson.wants("descriptor"):
+        levels = (left.stride4, other.stride4), (left.stride8, other.stride8)
+        fine, coarse = (hinge_sd_loss(*pair, batch["flow"], lesson.stage.negatives, lesson.pace) for pair in levels)
+        found["descriptor"] = (fine + coarse) / 2
+    return found

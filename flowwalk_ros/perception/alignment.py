@@ -1,0 +1,170 @@
+"""Direct alignment: the rigid motion under which points look the same in the other frame's two images.
+
+Each eye is compared with itself across time. An error in a point's disparity then cancels, and so
+does any difference between the two cameras. The camera's motion and each object's use this one fit.
+"""
+
+import math
+
+import numpy as np
+
+from ..arrays import Array, compiled, inlined
+from .points import BRIGHTNESS
+from .sampling import moved
+
+_NOISE = 0.7  # of band-passed brightness
+_SLIP = 0.25  # pixels by which a point may miss its place without being an outlier
+_UNSEEN_COST = 0.6
+_COARSE_POINTS = 90
+
+
+@inlined
+def twist_matrix(twist: Array, pivot: Array) -> Array:
+    """The 4x4 motion that turns by `twist[3:]` about `pivot`, and shifts by `twist[:3]`."""
+    x, y, z = twist[3], twist[4], twist[5]
+    angle = math.sqrt(x * x + y * y + z * z) + 1e-12
+    a, b, c = math.sin(angle) / angle, 2 * (math.sin(angle / 2) / angle) ** 2, math.cos(angle)
+    matrix = np.zeros((4, 4))
+    matrix[0, 0], matrix[0, 1], matrix[0, 2] = c + b * x * x, b * x * y - a * z, b * x * z + a * y
+    matrix[1, 0], matrix[1, 1], matrix[1, 2] = b * x * y + a * z, c + b * y * y, b * y * z - a * x
+    matrix[2, 0], matrix[2, 1], matrix[2, 2] = b * x * z - a * y, b * y * z + a * x, c + b * z * z
+    turned = moved(matrix, pivot[0], pivot[1], pivot[2])
+    for axis in range(3):
+        matrix[axis, 3] = pivot[axis] - turned[axis] + twist[axis]
+    matrix[3, 3] = 1
+    return matrix
+
+
+@inlined
+def add_row(
+    normal: Array, gradient: Array, slope: tuple[float, float, float], arm: tuple[float, float, float],
+    residual: float, weight: float,
+) -> None:
+    """Add a residual that changes by `slope` per metre that a point at `arm` from the pivot moves."""
+    x, y, z = slope
+    row = (x, y, z, arm[1] * z - arm[2] * y, arm[2] * x - arm[0] * z, arm[0] * y - arm[1] * x)
+    for i in range(6):
+        weighted = weight * row[i]
+        gradient[i] += weighted * residual
+        for j in range(6):
+            normal[i, j] += weighted * row[j]
+
+
+@compiled
+def solve(matrix: Array, vector: Array) -> Array:
+    """Gaussian elimination for a small positive definite system. LAPACK's overhead would exceed the work."""
+    matrix, vector, size = matrix.copy(), vector.copy(), len(vector)
+    for i in range(size):
+        for j in range(size):
+            if j != i:
+                factor = matrix[j, i] / matrix[i, i]
+                vector[j] -= factor * vector[i]
+                for k in range(i, size):
+                    matrix[j, k] -= factor * matrix[i, k]
+    for i in range(size):
+        vector[i] /= matrix[i, i]
+    return vector
+
+
+@compiled
+def _linearise(
+    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, twist: Array, pivot: Array
+) -> tuple[Array, Array, float, float]:
+    """The normal equations at `twist`; the mean robust cost; and the share of residuals that fit."""
+    shrink = 0.5**level
+    fx, fy, cx, cy, focal_baseline = [value * shrink for value in intrinsics]
+    motion = twist_matrix(twist, pivot)
+    centre = moved(motion, pivot[0], pivot[1], pivot[2])
+    normal, gradient, cost, fitting = np.zeros((6, 6)), np.zeros(6), 0.0, 0
+    for n in range(len(points)):
+        mx, my, mz = moved(motion, points[n, 0], points[n, 1], points[n, 2])
+        px, py, pz = moved(view, mx, my, mz)
+        inverse = 1 / max(pz, 0.05)
+        y = py * inverse * fy + cy
+        for eye in range(2):
+            x = (px * fx - eye * focal_baseline) * inverse + cx
+            if not (1 <= x < images.shape[2] - 2 and 1 <= y < images.shape[1] - 2):
+                cost += _UNSEEN_COST
+                continue
+            value, across, down = _with_gradient(images, eye, x, y)
+            residual = value - points[n, BRIGHTNESS + 2 * level + eye]
+            # The point's own contrast sets the scale, so that a blank place gains nothing by being blank.
+            own = 0.3 * points[n, BRIGHTNESS + 2 * level + eye]
+            variance = _NOISE**2 + _SLIP**2 * (across * across + down * down) + 0.1 * own * own
+            kept = 1 / (1 + residual * residual / (4 * variance))  # Geman-McClure
+            cost, fitting = cost + 1 - kept, fitting + (kept > 0.5)
+            sx, sy = across * fx * inverse, down * fy * inverse
+            sz = -(across * (x - cx) + down * (y - cy)) * inverse
+            slope = (
+                view[0, 0] * sx + view[1, 0] * sy + view[2, 0] * sz,
+                view[0, 1] * sx + view[1, 1] * sy + view[2, 1] * sz,
+                view[0, 2] * sx + view[1, 2] * sy + view[2, 2] * sz,
+            )
+            arm = (mx - centre[0], my - centre[1], mz - centre[2])
+            add_row(normal, gradient, slope, arm, residual, kept**1.5 / variance)
+    return normal, gradient, cost / (2 * len(points)), fitting / (2 * len(points))
+
+
+@inlined
+def _with_gradient(images: Array, eye: int, x: float, y: float) -> tuple[float, float, float]:
+    column, row = int(x), int(y)
+    u, v = x - column, y - row
+    value = across = down = 0.0
+    for j in range(2):
+        for i in range(2):
+            r, c, weight = row + j, column + i, (v if j else 1 - v) * (u if i else 1 - u)
+            value += weight * images[eye, r, c]
+            across += weight * (images[eye, r, c + 1] - images[eye, r, c - 1])
+            down += weight * (images[eye, r + 1, c] - images[eye, r - 1, c])
+    return value, across / 2, down / 2
+
+
+@compiled
+def _descend(
+    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, start: Array,
+    pivot: Array, prior: Array, independent: float, iterations: int,
+) -> tuple[Array, Array, float, float]:
+    """Gauss-Newton from `start`. Returns the twist, its information matrix, the cost and the fitting share."""
+    twist, weight = start.copy(), min(independent / len(points), 0.5)
+    for _ in range(iterations):
+        normal, gradient, cost, fitting = _linearise(points, images, level, intrinsics, view, twist, pivot)
+        for i in range(6):
+            gradient[i] *= weight
+            for j in range(6):
+                gradient[i] += prior[i, j] * twist[j]
+                normal[i, j] = normal[i, j] * weight + prior[i, j]
+        step, progress = solve(normal, gradient), 0.0
+        for i in range(6):
+            twist[i] -= step[i]
+            progress += step[i] * gradient[i]
+        if progress < 0.1:
+            break
+    return twist, normal, cost, fitting
+
+
+@compiled
+def align(
+    points: Array, fine: Array, coarse: Array, intrinsics: tuple[float, ...], view: Array, starts: Array,
+    pivot: Array, prior: Array, independent: float,
+) -> tuple[Array, Array, float, float]:
+    """The best twist about `pivot` from any of `starts` (N, 6), as `_descend` returns it.
+
+    A point moves by the twist, then `view` takes it to the other frame, whose detail is `fine` and
+    `coarse`. `prior` is the information that pulls the twist to zero. Neighbouring points err
+    together, so all of them count as no more than `independent` ones.
+    """
+    few = points[:: len(points) // _COARSE_POINTS + 1].copy()
+    best, lowest = starts[0].copy(), np.inf
+    for start in starts:
+        rough = _descend(few, coarse, 1, intrinsics, view, start, pivot, prior, independent, 5)[0]
+        # The coarse level sees past a small object's outline, so a start may be better as it was.
+        for candidate in (start, rough):
+            twist, _, cost, _ = _descend(few, fine, 0, intrinsics, view, candidate, pivot, prior, independent, 3)
+            if cost < lowest:
+                best, lowest = twist, cost
+    return _descend(points, fine, 0, intrinsics, view, best, pivot, prior, independent, 8)
+
+
+@compiled
+def cost_at_rest(points: Array, fine: Array, intrinsics: tuple[float, ...], view: Array) -> float:
+    return _linearise(points, fine, 0, intrinsics, view, np.zeros(6), np.zeros(3))[2]

@@ -1,0 +1,82 @@
+"""Sparse points at full resolution: where the image has an edge and depth is known."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Array, compiled, inlined
+from .sampling import at_pixel, bilinear
+
+# A row of a point array: the point in metres, its pixel and disparity, how far below the left's row the
+# right image shows it (NaN if that cannot be seen), and its band-passed brightness by level, then eye.
+XYZ, PIXEL, DISPARITY, DROP, BRIGHTNESS = slice(0, 3), slice(3, 5), 5, 6, 7
+_COLUMNS = 11
+_BORDER = 4
+_MIN_GRADIENT = 1.2
+
+
+@compiled
+def select_points(
+    fine: Array, coarse: Array, known: Array, labels: Array, label: int, box: Array, count: int,
+    intrinsics: tuple[float, ...],
+) -> Array:
+    """About `count` points in `box` that carry `label`: the strongest edge in each cell of a grid."""
+    fx, fy, cx, cy, focal_baseline = intrinsics
+    left, right = fine[0], fine[1]
+    height, width = left.shape
+    x0, y0 = max(int(box[0]), _BORDER), max(int(box[1]), _BORDER)
+    x1, y1 = min(int(box[2]), width - _BORDER), min(int(box[3]), height - _BORDER)
+    cell = max(math.ceil(math.sqrt(max(x1 - x0, 0) * max(y1 - y0, 0) / count)), 1)
+    step, margin = (cell + 5) // 6, 1 if cell < 3 else 2
+    points = np.empty(((max(x1 - x0, 0) // cell + 1) * (max(y1 - y0, 0) // cell + 1), _COLUMNS))
+    found = 0
+    for top in range(y0, y1, cell):
+        for start in range(x0, x1, cell):
+            strongest, x, y = _MIN_GRADIENT**2, -1, -1
+            for row in range(top, min(top + cell, y1), step):
+                for column in range(start, min(start + cell, x1), step):
+                    across, down = left[row, column + 1] - left[row, column - 1], left[row + 1, column] - left[row - 1, column]
+                    strength = across * across + 0.4 * down * down  # only upright edges show depth
+                    if strength > strongest and _inside(labels, label, column, row, margin):
+                        strongest, x, y = strength, column, row
+            disparity = at_pixel(known, x, y, width, height) if x >= 0 else np.nan
+            if not x - disparity > _BORDER + 3:
+                continue
+            disparity, drop = _refined(left, right, x, y, disparity)
+            if disparity > 0.3:
+                depth, point = focal_baseline / disparity, points[found]
+                point[0], point[1], point[2] = (x - cx) / fx * depth, (y - cy) / fy * depth, depth
+                point[3], point[4], point[DISPARITY], point[DROP] = x, y, disparity, drop
+                point[BRIGHTNESS], point[BRIGHTNESS + 1] = left[y, x], bilinear(right, x - disparity, y)
+                point[BRIGHTNESS + 2] = bilinear(coarse[0], x / 2, y / 2)
+                point[BRIGHTNESS + 3] = bilinear(coarse[1], (x - disparity) / 2, y / 2)
+                found += 1
+    return points[:found]
+
+
+@inlined
+def _inside(labels: Array, label: int, x: int, y: int, margin: int) -> bool:
+    across = labels[y, x - margin] == label and labels[y, x + margin] == label
+    return bool(across and labels[y - margin, x] == label and labels[y + margin, x] == label)
+
+
+@inlined
+def _refined(left: Array, right: Array, x: int, y: int, start: float) -> tuple[float, float]:
+    """The disparity that fits a 5x5 patch, or NaN if none does; and the patch's vertical offset."""
+    disparity = start
+    for _ in range(2):
+        whole = math.floor(disparity)
+        share = disparity - whole
+        xx = yy = xe = ye = error = energy = 0.0
+        for row in range(y - 2, y + 3):
+            for column in range(x - 2, x + 3):
+                near = right[row, column - whole]
+                difference = near + (right[row, column - whole - 1] - near) * share - left[row, column]
+                across, down = (left[row, column + 1] - left[row, column - 1]) / 2, (left[row + 1, column] - left[row - 1, column]) / 2
+                xx, yy, xe, ye = xx + across * across, yy + down * down, xe + across * difference, ye + down * difference
+                error, energy = error + difference * difference, energy + left[row, column] ** 2
+        # The network's value counts as much as a patch with the edges of noise.
+        prior = 0.5 * error + 5
+        disparity += min(max((xe - prior * (disparity - start)) / (xx + prior), -0.8), 0.8)
+        disparity = max(disparity, 0.0)
+    return disparity if error < energy + 0.25 * yy else np.nan, -ye / yy if yy > xx else np.nan

@@ -1,0 +1,125 @@
+"""One object over time: a filter on its motion in the world's axes."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Array
+from .camera import Camera
+from .cuboid import Cuboid
+from .objects import Motion
+
+_ACCELERATION = 2.5  # m/s², as a spread
+_PERSISTENT = 0.35  # the share of a measurement's variance that averaging does not remove
+_SPEED_FLOOR = 0.1  # m/s
+_MOVING = 11.3  # chi-square with three degrees of freedom, at 99 %
+_UNDECIDED = 1.5  # m/s of spread, beyond which "not seen to move" does not mean parked
+_TRAIL_SECONDS = 2.0
+_EYE = np.eye(3)
+
+
+@dataclass(frozen=True)
+class ObjectState:
+    """An object in one frame, in the left camera's optical axes. What is not known is None or NaN."""
+
+    id: int
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+    age: float = 0  # seconds
+    cuboid: Cuboid | None = None
+    position_covariance: Array | None = None
+    velocity: Array | None = None  # over the ground
+    velocity_covariance: Array | None = None
+    moving: bool | None = None
+    yaw_rate: float = math.nan  # radians per second, to the left
+    time_to_collision: float = math.nan  # seconds; infinite if it will pass by
+    trail: Array | None = None  # (N, 3): where its centre has been
+
+    @property
+    def position(self) -> Array | None:
+        return None if self.cuboid is None else self.cuboid.centre
+
+
+def is_moving(velocity: Array, covariance: Array, min_speed: float) -> bool | None:
+    if velocity @ velocity > min_speed**2 and velocity @ np.linalg.solve(covariance, velocity) > _MOVING:
+        return True
+    return False if covariance.trace() < _UNDECIDED**2 else None
+
+
+def time_to_collision(cuboid: Cuboid, relative_velocity: Array, clearance: float = 1.0) -> float:
+    """Seconds until the camera, if both keep their velocity, comes within `clearance` of the object's footprint."""
+    enter, leave = 0.0, math.inf
+    places, speeds = (cuboid.centre @ cuboid.orientation).tolist(), (relative_velocity @ cuboid.orientation).tolist()
+    for place, speed, size in zip(places[:2], speeds[:2], cuboid.size[:2].tolist(), strict=True):
+        first, last = sorted((side * (size / 2 + clearance) - place) / (speed or 1e-12) for side in (-1, 1))
+        enter, leave = max(enter, first), min(leave, last)
+    return enter if enter < min(leave, 1e6) else math.inf
+
+
+@dataclass
+class Track:
+    """Times are seconds on the tracker's clock."""
+
+    id: int
+    label: str
+    score: float
+    box: Array  # may reach beyond the image
+    born: float
+    boxed: float  # when it last got a box
+    detected: bool  # some box came from the detector
+    missed: float | None = None  # since when the detector has passed it over
+    in_view_since: float | None = None  # None while it is hidden
+    evidence: int = 0  # for an undetected thing: frames seen moving, less those seen still
+    moving: bool | None = None
+    descriptor: Array | None = None
+    position: Array | None = None
+    heading: Array | None = None
+    velocity: Array | None = None
+    covariance: Array = field(default_factory=lambda: np.zeros((3, 3)))
+    trail: list[tuple[float, Array]] = field(default_factory=list)
+
+    def predict(self, interval: float) -> None:
+        if self.position is not None and self.velocity is not None:
+            self.position = self.position + self.velocity * interval
+            self.covariance = self.covariance + _EYE * (_ACCELERATION**2 * 0.1 * interval)
+
+    def predicted_box(self, camera: Camera, before: Array | None, camera_from_world: Array) -> Array | None:
+        """The box moved as its centre has since it was at `before`, in the previous camera's axes."""
+        if self.position is None or before is None:
+            return self.box
+        now = camera_from_world[:3, :3] @ self.position + camera_from_world[:3, 3]
+        if min(now[2], before[2]) < 0.5:
+            return None
+        old, new = camera.project(np.array([before, now]))
+        return np.asarray(((self.box.reshape(2, 2) - old) * (before[2] / now[2]) + new).ravel())
+
+    def locate(self, cuboid: Cuboid, world_from_camera: Array, time: float, interval: float) -> None:
+        measured = world_from_camera[:3, :3] @ cuboid.centre + world_from_camera[:3, 3]
+        if self.position is not None and self.velocity is not None and math.dist(measured, self.position) < 3:
+            measured = self.position + (measured - self.position) * (1 - math.exp(-interval / 0.15))
+        self.position, self.heading = measured, world_from_camera[:3, :3] @ cuboid.orientation[:, 0]
+        if not self.trail or time - self.trail[-1][0] > 0.09:
+            self.trail = [*(entry for entry in self.trail if time - entry[0] < _TRAIL_SECONDS), (time, measured)]
+
+    def correct(self, motion: Motion, rotation: Array, interval: float) -> tuple[Array, Array]:
+        """Take in a measurement. Returns the velocity and its covariance in the camera's axes."""
+        measured, noise = rotation @ motion.velocity, rotation @ motion.covariance @ rotation.T
+        if self.velocity is None:
+            self.velocity, self.covariance = measured, noise
+        else:
+            # Frames closer together than the span measure the same motion again, and count for less.
+            repeated = noise * max(1, math.sqrt(motion.span / interval))
+            surprise, inverse = measured - self.velocity, np.linalg.inv(self.covariance + repeated)
+            excess = surprise @ inverse @ surprise / _MOVING
+            if excess > 1:
+                # One of the two is wrong. Widen both, so that the next frame can settle which.
+                doubt = surprise[:, None] * surprise * (1 - 1 / excess)
+                self.covariance = self.covariance + doubt * 0.3
+                inverse = np.linalg.inv(self.covariance + repeated + doubt)
+            gain = self.covariance @ inverse
+            self.velocity = self.velocity + gain @ surprise
+            self.covariance = self.covariance - gain @ self.covariance
+        honest = rotation.T @ (self.covariance + _PERSISTENT * noise) @ rotation + _EYE * _SPEED_FLOOR**2
+        return self.velocity @ rotation, (honest + honest.T) / 2

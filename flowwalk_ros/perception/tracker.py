@@ -1,0 +1,230 @@
+"""Keeps identities: carries each track into the new frame, and matches boxes to tracks."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ..arrays import Array, compiled
+from .camera import Camera
+from .carry import carry_box
+from .cuboid import usual_size
+from .detections import UNKNOWN, Detection, areas, clipped, overlaps, visible
+from .movers import MAX_MOVERS
+from .propagation import Source, cell_grid, places_before, propagate_ids
+from .settings import Settings
+from .track import Track
+
+MAX_LATENESS = 1.5  # seconds for which flows are kept, to carry late boxes to the present
+_SOURCE_SPACING, _SOURCES = 0.15, 3
+_BRIDGED = 0.35  # seconds for which a track that the detector passes over is still reported
+_MIN_AFFINITY = 0.25
+_LAST_ID = 65535
+
+
+@dataclass(frozen=True)
+class _Step:
+    start: float
+    end: float
+    flow: Array  # from `end` back to `start`, on the descriptors' grid
+
+
+class Tracker:
+    def __init__(self, camera: Camera):
+        self._camera, self._last_id = camera, 0
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything but the ids already given out."""
+        self.tracks: list[Track] = []
+        self.time = 0.0
+        self._steps: deque[_Step] = deque()
+        self._sources: list[tuple[float, Source]] = []
+        self._camera_from_world = np.eye(4)
+        self._ids = self._descriptors = np.zeros((1, 1), np.uint16)
+
+    def propagate(self, time: float, descriptors: Array, flow: Array | None) -> Array:
+        """Begin a frame. Returns the id that label propagation gives each cell. `flow` is None if it is not known."""
+        size, shape = (self._camera.width, self._camera.height), descriptors.shape
+        self._descriptors, self._ids = descriptors, np.zeros(shape[:2], np.uint16)
+        if flow is None:
+            self._sources, self._steps = [], deque()
+        else:
+            self._steps.append(_Step(self.time, time, cv2.resize(flow, shape[1::-1], interpolation=cv2.INTER_AREA)))
+            while self._steps[0].end < time - MAX_LATENESS:
+                self._steps.popleft()
+            places = places_before(self._steps[-1].flow, shape, size)
+            self._sources = [(when, source.carried(places)) for when, source in self._sources]
+            if self.tracks:
+                self._ids = propagate_ids(descriptors, [source for _, source in self._sources])
+        self._interval, self.time = time - self.time, time
+        return self._ids
+
+    def predict(self, world_from_camera: Array, settings: Settings) -> None:
+        """Move each box: with its propagated mask while that is in view, and by its velocity otherwise."""
+        camera, before, kept = self._camera, self._camera_from_world, []
+        self._camera_from_world = np.linalg.inv(world_from_camera)
+        for track in self.tracks:
+            was = None if track.position is None else before[:3, :3] @ track.position + before[:3, 3]
+            track.predict(self._interval)
+            box: Array | None = None
+            if track.in_view_since is not None and self._steps:
+                carried, cells = carry_box(track.box, self._steps[-1].flow, self._ids, track.id, camera.width, camera.height)
+                small = areas(track.box) < 16 * camera.width * camera.height / self._ids.size
+                if small and not cells:
+                    carried, cells = carry_box(track.box, self._steps[-1].flow, self._ids, 0, camera.width, camera.height)
+                box = carried if cells else None
+            if box is None:
+                box, track.in_view_since = track.predicted_box(camera, was, self._camera_from_world), None
+            lifetime = settings.track_lifetime if track.detected else min(settings.track_lifetime, 0.7)
+            if box is not None and self.time - track.boxed <= lifetime + 1e-6:
+                track.box = box
+                kept.append(track)
+        self.tracks = kept
+
+    def reaches(self, time: float) -> bool:
+        """Whether boxes from `time` can be carried to the present."""
+        return time >= (self._steps[0].start if self._steps else self.time) - 1e-3
+
+    def match(self, detections: Sequence[Detection], time: float) -> None:
+        """Take in the detector's answer for the frame at `time`, which may be past, or between two frames."""
+        carried = [(found, self._to_present(np.array(found.box), time)) for found in detections]
+        present = [(found, box) for found, box in carried if box is not None]
+        boxes = np.array([box for _, box in present]).reshape(-1, 4)
+        looks = _mean_descriptors(self._descriptors, boxes, self._camera.width, self._camera.height)
+        affinity = self._affinity(boxes, looks, [found.label for found, _ in present])
+        rows, columns = linear_sum_assignment(np.where(affinity > _MIN_AFFINITY, affinity, 0), maximize=True)
+        pairs = {row: self.tracks[column] for row, column in zip(rows, columns, strict=True) if affinity[row, column] > _MIN_AFFINITY}
+        for track in self.tracks:
+            track.missed = self.time if track.missed is None else track.missed
+        for row, (found, box) in enumerate(present):
+            track = pairs.get(row) or self._start(box)
+            track.label, track.score, track.box, track.detected = found.label, found.score, box, True
+            track.descriptor = looks[row] if track.descriptor is None else 0.8 * track.descriptor + 0.2 * looks[row]
+            self._refresh(track)
+
+    def adopt(self, boxes: Array) -> None:
+        """Take in boxes around unexplained motion. They start tracks, and keep alive those that no detector sees."""
+        started = 0
+        for box in boxes:
+            others = np.array([track.box for track in self.tracks]).reshape(-1, 4)
+            iou = overlaps(box[None], others)[0]
+            covered = iou / (1 + iou) * (areas(box) + areas(others)) / np.minimum(areas(box), areas(others))
+            if covered.max(initial=0) > 0.4:
+                track = self.tracks[int(np.where(covered > 0.4, iou, 0).argmax())]
+                if not track.detected and track.boxed < self.time:
+                    track.box = 0.7 * track.box + 0.3 * box if track.in_view_since is not None else box
+                    self._refresh(track)
+            elif started < MAX_MOVERS:
+                self._refresh(self._start(box))
+                started += 1
+
+    def in_view(self) -> list[Track]:
+        """The tracks to measure in this frame, nearest first: those whose boxes reach lowest."""
+        for track in self.tracks:
+            passed_over = track.detected and not track.moving and self.time - (track.missed or self.time) > _BRIDGED
+            inside = clipped(track.box, self._camera)
+            if passed_over or not visible(inside) or areas(inside) < 0.25 * areas(track.box):
+                track.in_view_since = None
+        shown = (track for track in self.tracks if track.in_view_since is not None)
+        return sorted(shown, key=lambda track: (not track.detected, -track.box[3]))
+
+    def remember(self, instances: Array) -> None:
+        """End a frame: its masks become a source for later ones."""
+        shape = self._descriptors.shape
+        labels = cv2.resize(instances, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        if len(self._sources) > 1 and self._sources[0][0] - self._sources[1][0] < _SOURCE_SPACING:
+            del self._sources[0]
+        self._sources = [(self.time, Source(self._descriptors, labels, cell_grid(shape))), *self._sources][:_SOURCES]
+
+    def _refresh(self, track: Track) -> None:
+        track.boxed, track.missed = self.time, None
+        track.in_view_since = self.time if track.in_view_since is None else track.in_view_since
+
+    def _start(self, box: Array) -> Track:
+        taken = {track.id for track in self.tracks}
+        while (number := self._last_id % _LAST_ID + 1) in taken:
+            self._last_id = number
+        self._last_id = number
+        self.tracks.append(Track(number, UNKNOWN, 0.0, box, self.time, self.time, detected=False))
+        return self.tracks[-1]
+
+    def _to_present(self, box: Array, time: float) -> Array | None:
+        size = self._camera.width, self._camera.height
+        for step in self._steps:
+            if step.end > time + 1e-3:
+                share = min((step.end - time) / (step.end - step.start), 1)
+                box, cells = carry_box(box, step.flow * np.float32(share), self._ids, 0, *size)
+                if not cells:
+                    return None
+        return box
+
+    def _affinity(self, boxes: Array, looks: Array, labels: list[str]) -> Array:
+        """For each box and track: overlap, the propagated mask's vote, and likeness."""
+        camera, tracks = self._camera, self.tracks
+        if not (len(boxes) and tracks):
+            return np.zeros((len(boxes), len(tracks)))
+        predicted = clipped(np.array([track.box for track in tracks]), camera)
+        # The longer a track has gone without a box, the farther from its prediction it may be.
+        doubt = np.array([0.4 * (self.time - track.boxed) * (track.in_view_since is None) for track in tracks])
+        sizes = np.maximum(predicted[:, 2:] - predicted[:, :2], 1)
+        apart = ((boxes[:, None, :2] + boxes[:, None, 2:]) - (predicted[:, :2] + predicted[:, 2:])) / 2
+        nearness = np.exp(-(apart**2).sum(-1) / (sizes.max(1) * (0.4 + doubt)) ** 2)
+        ratio = (boxes[:, None, 3] - boxes[:, None, 1]) / sizes[:, 1]
+        nearness *= np.minimum(ratio, 1 / np.maximum(ratio, 1e-6)) ** 2
+        votes = _votes(self._ids, np.array([track.id for track in tracks]), boxes, camera.width, camera.height)
+        remembered = np.array([looks[0] * 0 if track.descriptor is None else track.descriptor for track in tracks])
+        likeness = (looks @ remembered.T).clip(0)
+        # Detectors waver between car and truck, but do not take a person for either.
+        bulk = [np.array([(usual_size(name) or (np.nan,))[0] for name in names]) for names in (labels, [t.label for t in tracks])]
+        unlike = ((bulk[0][:, None] > 3) & (bulk[1] < 3)) | ((bulk[0][:, None] < 3) & (bulk[1] > 3))
+        same = np.array(labels)[:, None] == np.array([track.label for track in tracks])
+        affinity = overlaps(boxes, predicted) + 0.5 * votes + nearness * (0.3 + 0.3 * likeness)
+        return np.asarray(affinity * np.where(unlike, 0.2, np.where(same, 1, 0.8)))
+
+
+@compiled
+def _cells(box: Array, shape: tuple[int, ...], width: int, height: int) -> tuple[range, range]:
+    """The rows and columns of a grid whose cells lie in `box`; at least one of each."""
+    top, left = min(max(round(box[1] * shape[0] / height), 0), shape[0] - 1), min(max(round(box[0] * shape[1] / width), 0), shape[1] - 1)
+    bottom, right = min(round(box[3] * shape[0] / height), shape[0]), min(round(box[2] * shape[1] / width), shape[1])
+    return range(top, max(bottom, top + 1)), range(left, max(right, left + 1))
+
+
+@compiled
+def _votes(ids: Array, tracks: Array, boxes: Array, width: int, height: int) -> Array:
+    """For each box and track: the cells with its id in the box, over the geometric mean of both their areas."""
+    column_of, totals = np.full(max(tracks.max(), ids.max()) + 1, -1), np.zeros(len(tracks))
+    for n in range(len(tracks)):
+        column_of[tracks[n]] = n
+    for number in ids.ravel():
+        if column_of[number] >= 0:
+            totals[column_of[number]] += 1
+    votes = np.zeros((len(boxes), len(tracks)))
+    for n in range(len(boxes)):
+        rows, columns = _cells(boxes[n], ids.shape, width, height)
+        for row in rows:
+            for column in columns:
+                track = column_of[ids[row, column]]
+                if track >= 0:
+                    votes[n, track] += (totals[track] * len(rows) * len(columns)) ** -0.5
+    return votes
+
+
+@compiled
+def _mean_descriptors(descriptors: Array, boxes: Array, width: int, height: int) -> Array:
+    means = np.zeros((len(boxes), descriptors.shape[2]))
+    for n in range(len(boxes)):
+        rows, columns = _cells(boxes[n], descriptors.shape[:2], width, height)
+        energy = 1e-12
+        for channel in range(descriptors.shape[2]):
+            for row in rows:
+                for column in columns:
+                    means[n, channel] += descriptors[row, column, channel]
+            energy += means[n, channel] ** 2
+        for channel in range(descriptors.shape[2]):
+            means[n, channel] /= energy**0.5
+    return means

@@ -1,0 +1,40 @@
+"""The random walk on short clips of real video from the left camera."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.corpus import Corpus
+from ..data.crops import Example, clip_crop
+from ..losses import random_walk
+from ..losses.photometric import smoothness_loss
+from ..networks.model import Model
+from .task import Batch, Lesson
+
+
+def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
+    frames = 2 + int(lesson.progress * (lesson.stage.longest_cycle - 1))  # the curriculum
+    clip = [example["left"] for example in corpus.clip(rng, frames)]
+    return clip_crop(clip[:: rng.choice([-1, 1])], lesson.stage.crop, rng)
+
+
+def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
+    features, plain = model.encode(*batch["frames"].split(1, 1)), batch["plain_frames"].split(1, 1)
+    fine, regress = lesson.quality.fine_walk, lesson.stage.regressor
+    pairs = list(zip(features, features[1:], strict=False))[: None if lesson.wants("cycle") else 1]
+    forward = [model.walk(source, target, fine, regress) for source, target in pairs]
+    backward = [model.walk(target, source, fine, regress) for source, target in pairs]
+    there, back, found = forward[0], backward[0], {}
+    if lesson.wants("cycle"):
+        scales = (zip(*(walk.transitions for walk in walks), strict=True) for walks in (forward, backward))
+        found["cycle"] = torch.stack([random_walk.cycle_loss(*scale) for scale in zip(*scales, strict=True)]).mean()
+    if lesson.wants("flow_smoothness"):
+        found["flow_smoothness"] = torch.stack([smoothness_loss(step.flow, plain[0]) for step in there.transitions]).mean()
+    if lesson.wants("feature"):
+        found["feature"] = random_walk.feature_loss(*pairs[0], there, back)
+    if lesson.wants("census"):
+        found["census"] = random_walk.census_loss(plain[0], plain[1], there.flow, back.flow)
+    if lesson.wants("boundary"):
+        cropped = model.walk(random_walk.inner(features[0]), random_walk.inner(features[1]), fine, regress)
+        found["boundary"] = random_walk.boundary_loss(cropped.flow, there.flow, back.flow)
+    return found
