@@ -1,10 +1,12 @@
 """Writing results so that a killed run leaves nothing that looks complete."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 
@@ -26,6 +28,11 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         remove(draft)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def remove(path: Path) -> None:

@@ -1,7 +1,6 @@
 """A checkpoint to the folder of ONNX files that the pipeline runs."""
 
 import copy
-import json
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 
 from flowwalk_ros import __version__
 from flowwalk_ros.engines.models import BOX_BATCH, FORMAT, MANIFEST, QUALITIES, digest
-from flowwalk_ros.files import atomic
+from flowwalk_ros.files import atomic, write_json
 
 from .networks.encoder import CHANNELS, Features
 from .networks.model import Model
@@ -139,6 +138,4 @@ def export(model: Model, folder: Path) -> None:
                 dynamo=False,
             )
         files[path.name] = {"sha256": digest(path), "inputs": shapes, "outputs": outputs}
-    manifest = {"format": FORMAT, "flowwalk": __version__, "files": files, "training": model.history}
-    with atomic(folder / MANIFEST) as draft:
-        draft.write_text(json.dumps(manifest, indent=1) + "\n")
+    write_json(folder / MANIFEST, {"format": FORMAT, "flowwalk": __version__, "files": files, "training": model.history})

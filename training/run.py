@@ -1,6 +1,5 @@
 """A whole training run: recordings and a recipe in, a checkpoint out."""
 
-import json
 import logging
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import lightning
 
 from flowwalk_ros.errors import InputError
-from flowwalk_ros.files import atomic
+from flowwalk_ros.files import write_json
 
 from .data.corpus import Corpus, Sources, prepare_corpus
 from .loop import StageModule, fit
@@ -62,8 +61,7 @@ def train(recipe: Recipe, sources: Sources, out: Path, devices: int = 1, machine
     if not held_back:
         return None
     scores = Scores(before, label_free_score(model, held_back))
-    with atomic(out / "scores.json") as draft:
-        draft.write_text(json.dumps({"format": 1, **asdict(scores), "better": scores.better}, indent=1))
+    write_json(out / "scores.json", {"format": 1, **asdict(scores), "better": scores.better})
     return scores
 
 

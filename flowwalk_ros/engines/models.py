@@ -56,8 +56,8 @@ class Graph:
 class Models:
     """A folder written by `flowwalk export`; by default, the one in the package."""
 
-    def __init__(self, folder: Path | None = None):
-        self.folder = folder or SHIPPED
+    def __init__(self, folder: str | Path = ""):
+        self.folder = Path(folder).expanduser() if folder else SHIPPED
         path = self.folder / MANIFEST
         if not path.is_file():
             raise InputError(f"{self.folder} has no {MANIFEST}: give a folder written by `flowwalk export`")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from ..arrays import Array
@@ -25,6 +26,12 @@ class Encoded:
     def descriptors(self, stride: int) -> Array:
         """The left image's unit-length descriptors, as (H / stride, W / stride, C)."""
         return np.asarray(self.left[f"stride{stride}"].read()[0])
+
+    def stacked(self, *strides: int) -> Array:
+        """The descriptors of several strides on the grid of the first, together of unit length."""
+        levels = [self.descriptors(stride) for stride in strides]
+        joined = np.dstack([cv2.resize(level, levels[0].shape[1::-1]) for level in levels])
+        return np.asarray(joined / np.linalg.norm(joined, axis=-1, keepdims=True))
 
 
 class Networks:

@@ -32,17 +32,18 @@ class _Recorder:
         self.tensors = {name: buffers[name].read() for name in (*self.inputs, *self.outputs)}
 
 
+def noise_pattern(width: int, height: int, x: float, y: float) -> Array:
+    """A window on a wall of noise, up to 30 pixels from its corner."""
+    noise = np.random.default_rng(0).integers(0, 256, (height // 4 + 8, width // 4 + 8), np.uint8)
+    return cv2.warpAffine(noise, np.array([[4.3, 0, -x], [0, 4.3, -y]]), (width, height), flags=cv2.INTER_CUBIC)
+
+
 def reference_tensors(graphs: Mapping[str, Graph]) -> dict[str, dict[str, Array]]:
     """Each network's inputs and outputs on a test pattern. Its shifts are fractional, to test sampling."""
     _, _, height, width = graphs["encoder"].shapes["image"]
-    noise = np.random.default_rng(0).integers(0, 256, (height // 4 + 8, width // 4 + 8), np.uint8)
-
-    def seen(x: float, y: float) -> Array:
-        return cv2.warpAffine(noise, np.array([[4.3, 0, -x], [0, 4.3, -y]]), (width, height), flags=cv2.INTER_CUBIC)
-
     recorders = {name: _Recorder(engine) for name, engine in CpuBackend(exact=True).load(graphs).items()}
     networks = Networks(recorders)
-    other, reference = (networks.encode(seen(x, y), seen(x + 10.4, y)) for x, y in ((13.3, 2.2), (8, 5)))
+    other, reference = (networks.encode(*(noise_pattern(width, height, x + shift, y) for shift in (0, 10.4))) for x, y in ((13.3, 2.2), (8, 5)))
     networks.walk(reference, other)
     boxes = np.array([[0.2, 0.2, 0.6, 0.7], [0.5, 0.4, 0.7, 0.9]]) * (width, height, width, height)
     networks.objects(reference, other, boxes, np.array([500, 500, width / 2, height / 2, 100]), np.eye(4))

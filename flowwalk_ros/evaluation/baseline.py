@@ -5,6 +5,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..perception.camera import Camera, rigid
+from ..perception.pair_check import track_corners
 
 _RANGE = 128
 
@@ -21,8 +22,9 @@ class Baseline:
         self.flow(left, previous)
         track_corners(left, previous)
 
-    def disparity(self, left: Array, right: Array) -> Array:
-        return fill_rows(padded_disparity(self._stereo, left, right))
+    def disparity(self, left: Array, right: Array, fill: bool = True) -> Array:
+        disparity = padded_disparity(self._stereo, left, right)
+        return fill_rows(disparity) if fill else disparity
 
     def flow(self, source: Array, target: Array) -> Array:
         return self._flow.calc(source, target, None)  # type: ignore[call-overload,no-any-return]
@@ -45,17 +47,6 @@ def fill_rows(disparity: Array) -> Array:
         return np.take_along_axis(values, nearest, 1)
 
     return np.nan_to_num(np.fmin(from_left(disparity), from_left(disparity[:, ::-1])[:, ::-1]))
-
-
-def track_corners(source: Array, target: Array, count: int = 500) -> tuple[Array, Array]:
-    """Corners of `source` (N, 2), and where they are in `target`."""
-    corners = cv2.goodFeaturesToTrack(source, count, 0.01, 10)
-    if corners is None:
-        return np.empty((0, 2), np.float32), np.empty((0, 2), np.float32)
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
-        source, target, corners, None, winSize=(15, 15), maxLevel=4
-    )
-    return corners[found == 1], moved[found == 1]
 
 
 def corner_motion(camera: Camera, source: Array, target: Array, disparity: Array) -> Array | None:

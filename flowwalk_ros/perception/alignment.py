@@ -9,13 +9,16 @@ import math
 import numpy as np
 
 from ..arrays import Array, compiled, inlined
-from .points import BRIGHTNESS
+from .points import BIAS, BIAS_SLOPE, BRIGHTNESS, DISPARITY, X
 from .sampling import moved
 
 _NOISE = 0.7  # of band-passed brightness
 _SLIP = 0.25  # pixels by which a point may miss its place without being an outlier
 _UNSEEN_COST = 0.6
 _COARSE_POINTS = 90
+# NumPy integers, since the compiler makes another copy of a function for each plain constant passed to it.
+_FINE, _COARSE = np.arange(2)
+_STEPS = np.array([5, 3, 8])  # on the coarse level, in comparing starts, and for the best
 
 
 @inlined
@@ -36,13 +39,18 @@ def twist_matrix(twist: Array, pivot: Array) -> Array:
 
 
 @inlined
+def _twist_row(slope: tuple[float, float, float], arm: tuple[float, float, float]) -> tuple[float, ...]:
+    x, y, z = slope
+    return x, y, z, arm[1] * z - arm[2] * y, arm[2] * x - arm[0] * z, arm[0] * y - arm[1] * x
+
+
+@inlined
 def add_row(
     normal: Array, gradient: Array, slope: tuple[float, float, float], arm: tuple[float, float, float],
     residual: float, weight: float,
 ) -> None:
     """Add a residual that changes by `slope` per metre that a point at `arm` from the pivot moves."""
-    x, y, z = slope
-    row = (x, y, z, arm[1] * z - arm[2] * y, arm[2] * x - arm[0] * z, arm[0] * y - arm[1] * x)
+    row = _twist_row(slope, arm)
     for i in range(6):
         weighted = weight * row[i]
         gradient[i] += weighted * residual
@@ -68,9 +76,12 @@ def solve(matrix: Array, vector: Array) -> Array:
 
 @compiled
 def _linearise(
-    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, twist: Array, pivot: Array
+    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, twist: Array, pivot: Array, rows: Array
 ) -> tuple[Array, Array, float, float]:
-    """The normal equations at `twist`; the mean robust cost; and the share of residuals that fit."""
+    """The normal equations at `twist`; the mean robust cost; and the share of residuals that fit.
+
+    Unless `rows` is empty, it is filled as `residual_rows` describes.
+    """
     shrink = 0.5**level
     fx, fy, cx, cy, focal_baseline = [value * shrink for value in intrinsics]
     motion = twist_matrix(twist, pivot)
@@ -80,9 +91,10 @@ def _linearise(
         mx, my, mz = moved(motion, points[n, 0], points[n, 1], points[n, 2])
         px, py, pz = moved(view, mx, my, mz)
         inverse = 1 / max(pz, 0.05)
-        y = py * inverse * fy + cy
+        left, y = px * inverse * fx + cx, py * inverse * fy + cy
+        disparity = focal_baseline * inverse - points[n, BIAS] * shrink - points[n, BIAS_SLOPE] * (left - points[n, X] * shrink)
         for eye in range(2):
-            x = (px * fx - eye * focal_baseline) * inverse + cx
+            x = left - eye * disparity
             if not (1 <= x < images.shape[2] - 2 and 1 <= y < images.shape[1] - 2):
                 cost += _UNSEEN_COST
                 continue
@@ -101,7 +113,12 @@ def _linearise(
                 view[0, 2] * sx + view[1, 2] * sy + view[2, 2] * sz,
             )
             arm = (mx - centre[0], my - centre[1], mz - centre[2])
-            add_row(normal, gradient, slope, arm, residual, kept**1.5 / variance)
+            add_row(normal, gradient, slope, arm, residual, kept * math.sqrt(kept) / variance)
+            if len(rows) and not eye:
+                for i, value in enumerate(_twist_row(slope, arm)):
+                    rows[n, i] = value
+                rows[n, 6] = -(slope[0] * arm[0] + slope[1] * arm[1] + slope[2] * arm[2]) / points[n, DISPARITY]
+                rows[n, 7], rows[n, 8] = residual, kept * kept / variance
     return normal, gradient, cost / (2 * len(points)), fitting / (2 * len(points))
 
 
@@ -127,7 +144,7 @@ def _descend(
     """Gauss-Newton from `start`. Returns the twist, its information matrix, the cost and the fitting share."""
     twist, weight = start.copy(), min(independent / len(points), 0.5)
     for _ in range(iterations):
-        normal, gradient, cost, fitting = _linearise(points, images, level, intrinsics, view, twist, pivot)
+        normal, gradient, cost, fitting = _linearise(points, images, level, intrinsics, view, twist, pivot, np.empty((0, 9)))
         for i in range(6):
             gradient[i] *= weight
             for j in range(6):
@@ -155,16 +172,27 @@ def align(
     """
     few = points[:: len(points) // _COARSE_POINTS + 1].copy()
     best, lowest = starts[0].copy(), np.inf
-    for start in starts:
-        rough = _descend(few, coarse, 1, intrinsics, view, start, pivot, prior, independent, 5)[0]
+    for n in range(len(starts)):
+        start = starts[n].copy()
+        rough = _descend(few, coarse, _COARSE, intrinsics, view, start, pivot, prior, independent, _STEPS[0])[0]
         # The coarse level sees past a small object's outline, so a start may be better as it was.
         for candidate in (start, rough):
-            twist, _, cost, _ = _descend(few, fine, 0, intrinsics, view, candidate, pivot, prior, independent, 3)
+            twist, _, cost, _ = _descend(few, fine, _FINE, intrinsics, view, candidate, pivot, prior, independent, _STEPS[1])
             if cost < lowest:
                 best, lowest = twist, cost
-    return _descend(points, fine, 0, intrinsics, view, best, pivot, prior, independent, 8)
+    return _descend(points, fine, _FINE, intrinsics, view, best, pivot, prior, independent, _STEPS[2])
 
 
 @compiled
 def cost_at_rest(points: Array, fine: Array, intrinsics: tuple[float, ...], view: Array) -> float:
-    return _linearise(points, fine, 0, intrinsics, view, np.zeros(6), np.zeros(3))[2]
+    return _linearise(points, fine, _FINE, intrinsics, view, np.zeros(6), np.zeros(3), np.empty((0, 9)))[2]
+
+
+@compiled
+def residual_rows(points: Array, fine: Array, intrinsics: tuple[float, ...], twist: Array) -> Array:
+    """For each still point in the left eye: its residual's change with the camera's twist (6) and with its
+    disparity; the residual; and its weight.
+    """
+    rows = np.zeros((len(points), 9))
+    _linearise(points, fine, _FINE, intrinsics, np.eye(4), twist, np.zeros(3), rows)
+    return rows

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arrays import Array, compiled
 from .alignment import add_row, align, solve, twist_matrix
-from .camera import Camera, rigid
+from .camera import Camera, rigid, rotation_vector
+from .points import X, Y
 from .sampling import at_pixel, moved
 from .snapshot import Detail
 
@@ -24,6 +25,10 @@ class EgoMotion:
     previous_from_current: Array  # 4x4
     covariance: Array  # 6x6, of that transform's translation in metres and rotation in radians
     source: str  # "vision" or "odometry"
+
+    @property
+    def twist(self) -> Array:
+        return np.concatenate([self.previous_from_current[:3, 3], rotation_vector(self.previous_from_current)])
 
     @classmethod
     def from_odometry(cls, previous_from_current: Array) -> "EgoMotion":
@@ -55,7 +60,7 @@ def _fit_flow(points: Array, flow: Array, intrinsics: tuple[float, ...], width: 
     """RANSAC over small sets of points, then a robust refinement on all."""
     matches, across, down = np.empty((len(points), 6)), flow[:, :, 0], flow[:, :, 1]
     for n in range(len(points)):
-        x, y = points[n, 3], points[n, 4]
+        x, y = points[n, X], points[n, Y]
         u, v = at_pixel(across, x, y, width, height), at_pixel(down, x, y, width, height)
         matches[n, 0], matches[n, 1], matches[n, 2] = points[n, 0], points[n, 1], points[n, 2]
         matches[n, 3], matches[n, 4], matches[n, 5] = x + u, y + v, width / 1000 + 0.03 * math.hypot(u, v)

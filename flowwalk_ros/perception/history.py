@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from .camera import rigid, rotation_vector
+from .camera import rigid
 from .ego_motion import EgoMotion
 from .snapshot import Detail
 
@@ -53,7 +53,7 @@ class Trajectory:
             self._unmeasured += interval
         else:
             step, noise = motion.previous_from_current, motion.covariance
-            self._rate, self._unmeasured = np.concatenate([step[:3, 3], rotation_vector(step)]) / interval, 0.0
+            self._rate, self._unmeasured = motion.twist / interval, 0.0
             if len(self.pasts) > 1 and self.pasts[1].age - self.pasts[0].age < _SPACING:
                 del self.pasts[0]
             older = [

@@ -1,5 +1,7 @@
 """Camera images as the pipeline takes them: 8-bit brightness."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -29,3 +31,19 @@ def resized(image: Array, size: tuple[int, int]) -> Array:
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_AREA)
     return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+
+
+def decode_image(data: bytes | Array, name: str) -> Array:
+    """A PNG or JPEG as grey or RGB, in its own bit depth."""
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise InputError(f"{name} is not a readable image")
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image
+
+
+def read_image(path: Path) -> Array:
+    return decode_image(path.read_bytes(), str(path))

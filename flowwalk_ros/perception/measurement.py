@@ -55,12 +55,13 @@ def measure_tracks(tracks: list[Track], crops: tuple[Array, Array, Array], aroun
 
     measured = Measured(instances)
     for track, box, guess, count in zip(tracks, boxes, guesses, pixels, strict=True):
-        shown = track.detected
-        if track.boxed < around.time and count < _MIN_FILL * areas(box):
+        states = _measure(track, box, guess, instances, around) if track.boxed == around.time or count > _MIN_FILL * areas(box) else None
+        if states is None:
             track.in_view_since, shown = None, False
+            track.box = track.box if track.expected_box is None else track.expected_box
         else:
-            single, state, motion = _measure(track, box, guess, instances, around)
-            shown = shown or _confirm_mover(track, single, motion, around.time)
+            single, state, motion = states
+            shown = track.detected or _confirm_mover(track, single, motion, around.time)
         if not shown:
             x0, y0, x1, y1 = box.astype(int)
             region = instances[y0 : y1 + 1, x0 : x1 + 1]
@@ -75,25 +76,27 @@ def measure_tracks(tracks: list[Track], crops: tuple[Array, Array, Array], aroun
 
 def _measure(
     track: Track, box: Array, guess: Array, instances: Array, around: Surroundings
-) -> tuple[ObjectState, ObjectState, Motion | None]:
-    """The object as this frame alone shows it, and as its track has it."""
+) -> tuple[ObjectState, ObjectState, Motion | None] | None:
+    """The object as this frame alone shows it, and as its track has it. None if it turns out to be hidden."""
     camera, stereo, pasts, pose = around.camera, around.stereo, around.trajectory.pasts, around.trajectory.world_from_camera
     state = ObjectState(track.id, track.label, track.score, tuple(box.tolist()), around.time - track.born)
     if stereo is None:
         return state, state, None
-    points = select_points(*stereo.detail, stereo.known, instances, track.id, box, POINTS, camera.intrinsics)
+    points = select_points(*stereo.detail, stereo.known, stereo.bias, instances, track.id, box, POINTS, camera.intrinsics)
     if len(points) < MIN_POINTS:
         return state, state, None
 
     rotation = pose[:3, :3]
     expected = [] if track.velocity is None else [track.velocity @ rotation]
     drives = bool(track.moving and expected[0] @ expected[0] > 1)
-    facing = expected[0] if drives else None if track.heading is None else track.heading @ rotation
+    facing = expected[0] if drives else None if track.axes is None else track.axes[0] @ rotation
     cuboid = fit_cuboid(points, track.label, around.ground, facing, drives)
+    if track.boxed < around.time and not track.could_be_at(cuboid.centre, pose):
+        return None
     motion = None
     if pasts:
         in_view = around.time - (track.in_view_since or 0)
-        motion = measure_motion(camera, points, track.label, cuboid, around.ground, pasts, [guess, *expected], in_view)
+        motion = measure_motion(camera, points, track.rigid, cuboid.centre, around.ground, pasts, [guess, *expected], in_view)
     track.locate(cuboid, pose, around.time, around.interval)
     assert track.position is not None
     single = replace(state, cuboid=cuboid, position_covariance=position_covariance(camera, cuboid))
@@ -105,20 +108,22 @@ def _measure(
     own = pasts[0].past_from_current
     camera_velocity = own[:3, 3] @ own[:3, :3] / pasts[0].age
 
-    def with_velocity(found: ObjectState, velocity: Array, covariance: Array) -> ObjectState:
+    def with_velocity(found: ObjectState, velocity: Array, covariance: Array, yaw_rate: float) -> ObjectState:
         assert found.cuboid is not None
         return replace(
             found,
             velocity=velocity,
             velocity_covariance=covariance,
             moving=is_moving(velocity, covariance, around.min_speed),
-            yaw_rate=motion.yaw_rate,
+            yaw_rate=yaw_rate,
             time_to_collision=time_to_collision(found.cuboid, velocity - camera_velocity),
         )
 
     state = with_velocity(state, *track.correct(motion, rotation, around.interval))
     track.moving = state.moving
-    return with_velocity(single, motion.velocity, motion.covariance), state, motion
+    turning = 0 if math.isnan(state.yaw_rate) else state.yaw_rate
+    doubt = motion.sweep[:, None] * motion.sweep * (0.1**2 * track.rigid)
+    return with_velocity(single, motion.velocity - turning * motion.sweep, motion.covariance + doubt, state.yaw_rate), state, motion
 
 
 def _confirm_mover(track: Track, single: ObjectState, motion: Motion | None, time: float) -> bool:

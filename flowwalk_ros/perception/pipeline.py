@@ -13,6 +13,8 @@ from ..engines.interface import Backend
 from ..engines.models import Models, working_size
 from ..engines.networks import Networks
 from ..errors import InputError
+from .alignment import residual_rows
+from .bias import DisparityBias
 from .camera import Camera
 from .detections import MAX_DETECTIONS, Detection, clipped, usable
 from .ego_motion import EgoMotion, estimate_ego_motion
@@ -21,7 +23,7 @@ from .history import Trajectory
 from .images import eight_bit, grey, resized
 from .measurement import Measured, Surroundings, measure_tracks
 from .movers import mover_boxes, unexplained_motion
-from .points import DROP, select_points
+from .points import COLUMNS, DROP, X, Y, select_points
 from .result import Result
 from .settings import Settings
 from .snapshot import Snapshot, band_passed, is_blank, trusted_stereo
@@ -40,13 +42,17 @@ class Pipeline:
         """`walk` may be "nonparametric", to take flow from the transitions without the regressor."""
         self.camera, self.settings = camera, settings or Settings()
         self.backend = backend or choose_backend(self.settings.backend)
-        self.models = Models(Path(self.settings.models).expanduser() if self.settings.models else None)
+        self.models = Models(self.settings.models)
         self.quality = quality_for(self.settings, self.backend)
         self._size = working_size(camera.width, camera.height, self.quality)
         self._scale = np.array([camera.width / self._size[0], camera.height / self._size[1]], np.float32)
         self._networks = Networks(self.backend.load(self.models.graphs(self.quality, self._size, walk)))
         self._ignored = _read_mask(self.settings.mask_image, self._size)
-        self._tracker = Tracker(camera)
+        self.recalibrate(camera)
+
+    def recalibrate(self, camera: Camera) -> None:
+        """Start afresh with another camera of the same size."""
+        self.camera, self._tracker, self._bias = camera, Tracker(camera), DisparityBias(camera)
         self.reset()
 
     def reset(self) -> None:
@@ -96,10 +102,15 @@ class Pipeline:
         drops = points[:, DROP][np.isfinite(points[:, DROP])]
         return Result(
             stamp_ns, camera, eight_bit(left), measured.instances, measured.objects, measured.measurements, interval, ego,
-            self._trajectory.world_from_camera, self._trajectory.covariance,
+            self._trajectory.world_from_camera, self._trajectory.covariance, ground, self._size[0],
             float(np.median(drops)) if len(drops) > 20 else np.nan, warnings,
             now.stereo, flow, unexplained, measured.motions,
         )
+
+    def describe(self, *images: Array) -> list[Array]:
+        """Each image's descriptors at stride 4, with those of strides 8 and 16 stacked on. Resets the pipeline."""
+        self.reset()
+        return [self._networks.encode(resized(grey(image), self._size), None).stacked(4, 8, 16) for image in images]
 
     def _observe(self, left: Array, right: Array | None, stamp_ns: int) -> Snapshot:
         camera = self.camera
@@ -115,7 +126,7 @@ class Pipeline:
         if right is not None:
             detail = band_passed(*images)  # before reading the result, so that a GPU works meanwhile
             disparity, confidence = encoded.disparity()
-            stereo = trusted_stereo(camera, disparity * self._scale[0], confidence, detail, self.settings.min_confidence, self._ignored)
+            stereo = trusted_stereo(camera, disparity * self._scale[0], confidence, detail, self._bias, self.settings.min_confidence, self._ignored)
         return Snapshot(stamp_ns, encoded, is_blank(small[0]), stereo)
 
     def _link(self, now: Snapshot, warnings: list[str]) -> tuple[Snapshot | None, float | None]:
@@ -158,14 +169,14 @@ class Pipeline:
     def _still_points(self, now: Snapshot, propagated: Array, detections: list[Detection]) -> Array:
         """Points outside every box and propagated mask."""
         if now.stereo is None:
-            return np.empty((0, DROP + 1))
+            return np.empty((0, COLUMNS))
         camera = self.camera
         taken = cv2.resize(propagated, (camera.width, camera.height), interpolation=cv2.INTER_NEAREST)
         for found in detections:
             x0, y0, x1, y1 = map(int, found.box)
             taken[y0:y1, x0:x1] = 1
         whole = np.array([0.0, 0.0, camera.width, camera.height])
-        return select_points(*now.stereo.detail, now.stereo.known, taken, 0, whole, _STILL_POINTS, camera.intrinsics)
+        return select_points(*now.stereo.detail, now.stereo.known, now.stereo.bias, taken, 0, whole, _STILL_POINTS, camera.intrinsics)
 
     def _ego_motion(
         self, now: Snapshot, before: Snapshot | None, interval: float | None, points: Array, flow: Array | None,
@@ -179,6 +190,9 @@ class Pipeline:
         elif flow is not None:
             ego = estimate_ego_motion(self.camera, points, flow, before.stereo.detail, self._trajectory.guess(interval))
             ego = ego if ego and self._trajectory.plausible(ego, interval) else None
+            if ego and self.settings.self_calibrate:
+                rows = residual_rows(points, before.stereo.detail[0], self.camera.intrinsics, ego.twist)
+                self._bias.update(points[:, [X, Y]], rows, interval)
         if ego is None:
             warnings.append("the camera's own motion is lost, so velocities are unknown")
         self._trajectory.advance(ego, interval, before.stereo.detail)

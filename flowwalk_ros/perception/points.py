@@ -5,19 +5,22 @@ import math
 import numpy as np
 
 from ..arrays import Array, compiled, inlined
+from .bias import bias_at
 from .sampling import at_pixel, bilinear
 
-# A row of a point array: the point in metres, its pixel and disparity, how far below the left's row the
-# right image shows it (NaN if that cannot be seen), and its band-passed brightness by level, then eye.
-XYZ, PIXEL, DISPARITY, DROP, BRIGHTNESS = slice(0, 3), slice(3, 5), 5, 6, 7
-_COLUMNS = 11
+# The columns of a point array, which begins with the point's x, y and z in metres.
+X, Y, DISPARITY = 3, 4, 5
+DROP = 6  # how far below the left's row the right image shows it; NaN if that cannot be seen
+BIAS, BIAS_SLOPE = 7, 8  # what was added to the measured disparity, and its change along the row
+BRIGHTNESS = 9  # band-passed: four columns, by level and then by eye
+COLUMNS = 13
 _BORDER = 4
 _MIN_GRADIENT = 1.2
 
 
 @compiled
 def select_points(
-    fine: Array, coarse: Array, known: Array, labels: Array, label: int, box: Array, count: int,
+    fine: Array, coarse: Array, known: Array, bias: Array, labels: Array, label: int, box: Array, count: int,
     intrinsics: tuple[float, ...],
 ) -> Array:
     """About `count` points in `box` that carry `label`: the strongest edge in each cell of a grid."""
@@ -28,7 +31,7 @@ def select_points(
     x1, y1 = min(int(box[2]), width - _BORDER), min(int(box[3]), height - _BORDER)
     cell = max(math.ceil(math.sqrt(max(x1 - x0, 0) * max(y1 - y0, 0) / count)), 1)
     step, margin = (cell + 5) // 6, 1 if cell < 3 else 2
-    points = np.empty(((max(x1 - x0, 0) // cell + 1) * (max(y1 - y0, 0) // cell + 1), _COLUMNS))
+    points = np.empty(((max(x1 - x0, 0) // cell + 1) * (max(y1 - y0, 0) // cell + 1), COLUMNS))
     found = 0
     for top in range(y0, y1, cell):
         for start in range(x0, x1, cell):
@@ -40,13 +43,15 @@ def select_points(
                     if strength > strongest and _inside(labels, label, column, row, margin):
                         strongest, x, y = strength, column, row
             disparity = at_pixel(known, x, y, width, height) if x >= 0 else np.nan
-            if not x - disparity > _BORDER + 3:
+            offset = bias_at(bias, x, y, width, height)
+            if not _BORDER + 3 < x - disparity + offset < width - _BORDER - 3:
                 continue
-            disparity, drop = _refined(left, right, x, y, disparity)
-            if disparity > 0.3:
-                depth, point = focal_baseline / disparity, points[found]
+            disparity, drop = _refined(left, right, x, y, disparity - offset)
+            if disparity + offset > 0.3:
+                depth, point = focal_baseline / (disparity + offset), points[found]
+                point[BIAS], point[BIAS_SLOPE] = offset, bias_at(bias, x + 1, y, width, height) - offset
                 point[0], point[1], point[2] = (x - cx) / fx * depth, (y - cy) / fy * depth, depth
-                point[3], point[4], point[DISPARITY], point[DROP] = x, y, disparity, drop
+                point[X], point[Y], point[DISPARITY], point[DROP] = x, y, disparity + offset, drop
                 point[BRIGHTNESS], point[BRIGHTNESS + 1] = left[y, x], bilinear(right, x - disparity, y)
                 point[BRIGHTNESS + 2] = bilinear(coarse[0], x / 2, y / 2)
                 point[BRIGHTNESS + 3] = bilinear(coarse[1], (x - disparity) / 2, y / 2)
@@ -78,5 +83,4 @@ def _refined(left: Array, right: Array, x: int, y: int, start: float) -> tuple[f
         # The network's value counts as much as a patch with the edges of noise.
         prior = 0.5 * error + 5
         disparity += min(max((xe - prior * (disparity - start)) / (xx + prior), -0.8), 0.8)
-        disparity = max(disparity, 0.0)
     return disparity if error < energy + 0.25 * yy else np.nan, -ye / yy if yy > xx else np.nan

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, compiled
 from .camera import Camera
 from .ego_motion import EgoMotion
+from .ground import Ground
 from .sampling import still_pixel
 from .snapshot import Stereo
 from .track import ObjectState
@@ -28,6 +29,8 @@ class Result:
     ego_motion: EgoMotion | None  # None where it is lost
     world_from_camera: Array  # the world frame is the camera's at the last fresh start
     pose_covariance: Array
+    ground: Ground
+    working_width: int  # at which the networks saw the image
     vertical_offset: float  # pixels by which the right image sits lower than the left
     warnings: list[str]
     _stereo: Stereo | None = field(repr=False)

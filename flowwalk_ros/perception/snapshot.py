@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, compiled
 from ..engines.networks import Encoded
+from .bias import DisparityBias
 from .camera import Camera
 from .sampling import at_pixel, bilinear
 
@@ -26,6 +27,7 @@ class Stereo:
     disparity: Array  # dense
     known: Array  # the same, with NaN where it is not to be trusted
     detail: Detail
+    bias: Array  # the coefficients by which both maps were corrected
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,15 @@ def is_blank(image: Array) -> bool:
 
 
 def trusted_stereo(
-    camera: Camera, disparity: Array, confidence: Array, detail: Detail, min_confidence: float, ignored: Array | None
+    camera: Camera, disparity: Array, confidence: Array, detail: Detail, bias: DisparityBias, min_confidence: float, ignored: Array | None
 ) -> Stereo:
     """Depth is known where the network is sure, the images bear it out, and no edge is straddled."""
     size = disparity.shape[::-1]
     left, right, both = cv2.split(cv2.blur(_tile_products(disparity, detail[1], camera.width, camera.height), (3, 3)))
     agreement = both / np.sqrt((left + 0.05) * (right + 0.05))
     sure = (cv2.resize(confidence, size) >= min_confidence) & (cv2.resize(agreement, size) > _MIN_AGREEMENT)
-    return Stereo(disparity, _without_edges(disparity, sure if ignored is None else sure & ~ignored), detail)
+    disparity = bias.corrected(disparity)
+    return Stereo(disparity, _without_edges(disparity, sure if ignored is None else sure & ~ignored), detail, bias.coefficients)
 
 
 @compiled

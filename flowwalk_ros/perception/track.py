@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..arrays import Array
+from . import velocity_filter
 from .camera import Camera
-from .cuboid import Cuboid
+from .cuboid import Cuboid, usual_size
 from .objects import Motion
 
-_ACCELERATION = 2.5  # m/s², as a spread
 _PERSISTENT = 0.35  # the share of a measurement's variance that averaging does not remove
 _SPEED_FLOOR = 0.1  # m/s
-_MOVING = 11.3  # chi-square with three degrees of freedom, at 99 %
+_YAW_SEEN = 0.14  # rad/s of spread
 _UNDECIDED = 1.5  # m/s of spread, beyond which "not seen to move" does not mean parked
 _TRAIL_SECONDS = 2.0
 _EYE = np.eye(3)
@@ -43,7 +43,7 @@ class ObjectState:
 
 
 def is_moving(velocity: Array, covariance: Array, min_speed: float) -> bool | None:
-    if velocity @ velocity > min_speed**2 and velocity @ np.linalg.solve(covariance, velocity) > _MOVING:
+    if velocity @ velocity > min_speed**2 and velocity @ np.linalg.solve(covariance, velocity) > velocity_filter.MOVING:
         return True
     return False if covariance.trace() < _UNDECIDED**2 else None
 
@@ -74,16 +74,33 @@ class Track:
     evidence: int = 0  # for an undetected thing: frames seen moving, less those seen still
     moving: bool | None = None
     descriptor: Array | None = None
+    expected_box: Array | None = None  # by its velocity alone, in case its mask turns out to be another's
     position: Array | None = None
-    heading: Array | None = None
-    velocity: Array | None = None
-    covariance: Array = field(default_factory=lambda: np.zeros((3, 3)))
+    axes: Array | None = None  # its forward, left and up directions, as rows
     trail: list[tuple[float, Array]] = field(default_factory=list)
+    _filter: tuple[Array, Array] | None = None
+
+    @property
+    def rigid(self) -> bool:
+        """Whether it is a vehicle, which turns as one piece."""
+        usual = usual_size(self.label)
+        return usual is not None and usual[0] > 3
+
+    @property
+    def velocity(self) -> Array | None:
+        return None if self._filter is None else self._filter[0][:3]
 
     def predict(self, interval: float) -> None:
-        if self.position is not None and self.velocity is not None:
-            self.position = self.position + self.velocity * interval
-            self.covariance = self.covariance + _EYE * (_ACCELERATION**2 * 0.1 * interval)
+        if self._filter and self.position is not None and self.axes is not None:
+            self.position = self.position + self._filter[0][:3] * interval
+            velocity_filter.predict(*self._filter, self.axes[2], interval, self.rigid)
+
+    def could_be_at(self, centre: Array, world_from_camera: Array) -> bool:
+        """False where a box without a detection has slid onto something in front of the object, or behind it."""
+        if self.position is None:
+            return True
+        expected, seen = math.dist(self.position, world_from_camera[:3, 3]), math.hypot(*centre)
+        return abs(seen - expected) < 2 + 0.12 * expected + 3 * (self._filter is None)
 
     def predicted_box(self, camera: Camera, before: Array | None, camera_from_world: Array) -> Array | None:
         """The box moved as its centre has since it was at `before`, in the previous camera's axes."""
@@ -99,27 +116,20 @@ class Track:
         measured = world_from_camera[:3, :3] @ cuboid.centre + world_from_camera[:3, 3]
         if self.position is not None and self.velocity is not None and math.dist(measured, self.position) < 3:
             measured = self.position + (measured - self.position) * (1 - math.exp(-interval / 0.15))
-        self.position, self.heading = measured, world_from_camera[:3, :3] @ cuboid.orientation[:, 0]
+        self.position, self.axes = measured, cuboid.orientation.T @ world_from_camera[:3, :3].T
         if not self.trail or time - self.trail[-1][0] > 0.09:
             self.trail = [*(entry for entry in self.trail if time - entry[0] < _TRAIL_SECONDS), (time, measured)]
 
-    def correct(self, motion: Motion, rotation: Array, interval: float) -> tuple[Array, Array]:
-        """Take in a measurement. Returns the velocity and its covariance in the camera's axes."""
-        measured, noise = rotation @ motion.velocity, rotation @ motion.covariance @ rotation.T
-        if self.velocity is None:
-            self.velocity, self.covariance = measured, noise
-        else:
-            # Frames closer together than the span measure the same motion again, and count for less.
-            repeated = noise * max(1, math.sqrt(motion.span / interval))
-            surprise, inverse = measured - self.velocity, np.linalg.inv(self.covariance + repeated)
-            excess = surprise @ inverse @ surprise / _MOVING
-            if excess > 1:
-                # One of the two is wrong. Widen both, so that the next frame can settle which.
-                doubt = surprise[:, None] * surprise * (1 - 1 / excess)
-                self.covariance = self.covariance + doubt * 0.3
-                inverse = np.linalg.inv(self.covariance + repeated + doubt)
-            gain = self.covariance @ inverse
-            self.velocity = self.velocity + gain @ surprise
-            self.covariance = self.covariance - gain @ self.covariance
-        honest = rotation.T @ (self.covariance + _PERSISTENT * noise) @ rotation + _EYE * _SPEED_FLOOR**2
-        return self.velocity @ rotation, (honest + honest.T) / 2
+    def correct(self, motion: Motion, rotation: Array, interval: float) -> tuple[Array, Array, float]:
+        """Take in a measurement. Returns the velocity and its covariance in the camera's axes, and the yaw rate."""
+        assert self.axes is not None
+        state, covariance = self._filter = self._filter or velocity_filter.initial(self.rigid)
+        measured, noise = np.empty(4), np.zeros((4, 4))
+        measured[:3], measured[3] = rotation @ motion.velocity, motion.yaw_rate
+        noise[:3, :3], noise[3, 3] = rotation @ motion.covariance @ rotation.T, motion.yaw_variance
+        # Frames closer together than the span measure the same motion again, and count for less.
+        noise *= max(1, math.sqrt(motion.span / interval))
+        velocity_filter.correct(state, covariance, self.axes[2], measured, noise, rotation @ motion.sweep, motion.span)
+        honest = rotation.T @ covariance[:3, :3] @ rotation + _PERSISTENT * motion.covariance + _EYE * _SPEED_FLOOR**2
+        yaw_seen = self.rigid and covariance[3, 3] < _YAW_SEEN**2
+        return state[:3] @ rotation, (honest + honest.T) / 2, float(state[3]) if yaw_seen else math.nan

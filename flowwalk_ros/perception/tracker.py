@@ -70,6 +70,7 @@ class Tracker:
         for track in self.tracks:
             was = None if track.position is None else before[:3, :3] @ track.position + before[:3, 3]
             track.predict(self._interval)
+            track.expected_box = track.predicted_box(camera, was, self._camera_from_world)
             box: Array | None = None
             if track.in_view_since is not None and self._steps:
                 carried, cells = carry_box(track.box, self._steps[-1].flow, self._ids, track.id, camera.width, camera.height)
@@ -78,7 +79,7 @@ class Tracker:
                     carried, cells = carry_box(track.box, self._steps[-1].flow, self._ids, 0, camera.width, camera.height)
                 box = carried if cells else None
             if box is None:
-                box, track.in_view_since = track.predicted_box(camera, was, self._camera_from_world), None
+                box, track.in_view_since = track.expected_box, None
             lifetime = settings.track_lifetime if track.detected else min(settings.track_lifetime, 0.7)
             if box is not None and self.time - track.boxed <= lifetime + 1e-6:
                 track.box = box

@@ -9,8 +9,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from .frames import Frame, Recording, read_image
+from ..perception.images import read_image
+from .frames import Frame, Recording
 from .kitti_calibration import read_calibrations, read_lines
+from .kitti_truth import with_raw_truth, with_tracking_truth
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _NOMINAL_PERIOD_NS = 100_000_000
@@ -21,8 +23,8 @@ def split_folder(path: Path) -> Path:
     return next((path / name for name in ("training", "testing") if (path / name).is_dir()), path)
 
 
-def open_kitti(path: Path, sequence: str | None) -> Recording | None:
-    """The recording in the folder `path`, or None if it has none of KITTI's layouts."""
+def open_kitti(path: Path, sequence: str | None, truth: bool = False) -> Recording | None:
+    """The recording in the folder `path`, or None if it has none of KITTI's layouts. `truth` adds labels and GPS."""
     root = split_folder(path)
     sequence = sequence and sequence.zfill(4)
     for left in (2, 0):
@@ -32,7 +34,8 @@ def open_kitti(path: Path, sequence: str | None) -> Recording | None:
             places = [folder / "calib_cam_to_cam.txt" for folder in (root, root.absolute().parent)]
             places.append(root.resolve().parent / "calib_cam_to_cam.txt")
             calibration = next((place for place in places if place.exists()), places[1])
-            return _recording(path.name, [f / "data" for f in raw], calibration, left, raw[0] / "timestamps.txt")
+            recording = _recording(path.name, [f / "data" for f in raw], calibration, left, raw[0] / "timestamps.txt")
+            return with_raw_truth(recording, root / "oxts" / "data", calibration, left) if truth else recording
         if all(folder.is_dir() for folder in raw):
             names = sorted(child.name for child in raw[0].iterdir() if child.is_dir())
             if sequence is None and len(names) == 1:
@@ -40,7 +43,8 @@ def open_kitti(path: Path, sequence: str | None) -> Recording | None:
             if sequence not in names:
                 raise InputError(f"{path} holds the sequences {', '.join(names)}: choose one with --sequence")
             folders = [folder / str(sequence) for folder in raw]
-            return _recording(str(sequence), folders, root / "calib" / f"{sequence}.txt", left, None)
+            recording = _recording(str(sequence), folders, root / "calib" / f"{sequence}.txt", left, None)
+            return with_tracking_truth(recording, root, left) if truth else recording
         if all(folder.is_dir() for folder in odometry):
             return _recording(path.name, odometry, root / "calib.txt", left, root / "times.txt")
     return None

@@ -87,7 +87,9 @@ class TrueObject:
     box: tuple[float, float, float, float]
     position: Array
     velocity: Array
-    pixels: int
+    clear: bool = True  # not cut by the image's edge, and at most partly hidden
+    detectable: bool = True  # large and visible enough for a detector to find
+    pixels: int = 0
 
     @property
     def detection(self) -> Detection:
@@ -176,7 +178,14 @@ class View:
             camera_from_world = np.linalg.inv(self.world_from_camera)
             before, now, after = (transform(camera_from_world @ pose, body.extent.mean(0)) for pose in poses)
             box = float(columns.min()), float(rows.min()), columns.max() + 1.0, rows.max() + 1.0
-            found.append(TrueObject(int(number), str(body.label), box, now, (after - before) / 2e-3, len(rows)))
+            width, height = box[2] - box[0], box[3] - box[1]
+            detectable = width >= 8 and height >= 14 and len(rows) > 0.25 * width * height
+            outline = self._stage.bounds[self.scene.owners == number]
+            whole = np.prod(outline[:, 2:].max(0) - outline[:, :2].min(0))
+            inside = min(box[:2]) > 0 and box[2] < self.camera.width and box[3] < self.camera.height
+            clear = bool(detectable and inside and len(rows) > 0.25 * whole)
+            velocity = (after - before) / 2e-3
+            found.append(TrueObject(int(number), str(body.label), box, now, velocity, clear, detectable, len(rows)))
         return found
 
     def points_in(self, other: "View") -> Array:

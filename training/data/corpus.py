@@ -13,8 +13,8 @@ from rich.progress import track
 
 from flowwalk_ros.errors import InputError
 from flowwalk_ros.files import cache_folder
-from flowwalk_ros.perception.images import grey
-from flowwalk_ros.recordings.frames import Recording, read_image
+from flowwalk_ros.perception.images import grey, read_image
+from flowwalk_ros.recordings.frames import Recording
 from flowwalk_ros.recordings.kitti import IMAGE_SUFFIXES
 
 from .crops import Example, reversed_in_time

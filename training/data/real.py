@@ -14,9 +14,9 @@ from flowwalk_ros.evaluation.baseline import corner_motion
 from flowwalk_ros.perception.calibration import Rig
 from flowwalk_ros.perception.camera import Camera
 from flowwalk_ros.perception.detections import usable
-from flowwalk_ros.perception.images import grey, resized
+from flowwalk_ros.perception.images import grey, read_image, resized
 from flowwalk_ros.perception.settings import Settings
-from flowwalk_ros.recordings.frames import Recording, read_image
+from flowwalk_ros.recordings.frames import Recording
 
 from .store import load_example, save_example
 from .weak_labels import checked_disparity, checked_flow

@@ -1,0 +1,67 @@
+"""Messages are built as nested dictionaries, which a `MessageTypes` turns into rclpy's or rosbags' classes."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..arrays import Array
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ImageFields:
+    """Stands where a `sensor_msgs/Image` belongs."""
+
+    header: Fields
+    pixels: Array
+    encoding: str
+
+
+class MessageTypes(Protocol):
+    def make(self, kind: str, fields: Fields | ImageFields) -> Any:
+        """A message of type `kind`, such as "std_msgs/msg/Header". Fields left out keep their defaults."""
+
+
+def header(stamp_ns: int, frame_id: str) -> Fields:
+    return {"stamp": time(stamp_ns), "frame_id": frame_id}
+
+
+def time(nanoseconds: int) -> Fields:
+    return dict(zip(("sec", "nanosec"), divmod(nanoseconds, 1_000_000_000), strict=True))
+
+
+def vector(values: Array | tuple[float, ...]) -> Fields:
+    return dict(zip("xyzw", map(float, values), strict=False))
+
+
+def pose(position: Array, rotation: Array) -> Fields:
+    return {"position": vector(position), "orientation": vector(Rotation.from_matrix(rotation).as_quat())}
+
+
+def covariance(linear: Array, angular: Array | float) -> Array:
+    """The flat 6x6 form of ROS. A number for `angular` is the variance about every axis."""
+    matrix = np.zeros((6, 6))
+    matrix[:3, :3], matrix[3:, 3:] = linear, angular if np.ndim(angular) else np.eye(3) * angular
+    return matrix.ravel()
+
+
+def point_cloud(cloud_header: Fields, points: Array) -> Fields:
+    """A `PointCloud2` from a structured array of shape (H, W)."""
+    codes = {"int8": 1, "uint32": 6, "float32": 7}
+    layout = points.dtype.fields or {}
+    return {
+        "header": cloud_header,
+        "height": points.shape[0],
+        "width": points.shape[1],
+        "fields": [
+            {"name": name, "offset": offset, "datatype": codes[dtype.name], "count": 1}
+            for name, (dtype, offset, *_) in layout.items()
+        ],
+        "point_step": points.itemsize,
+        "row_step": points.itemsize * points.shape[1],
+        "data": points.view(np.uint8).ravel(),
+        "is_dense": False,
+    }

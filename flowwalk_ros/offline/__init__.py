@@ -1,0 +1,1 @@
+"""The work behind the commands that read recordings and write results."""

@@ -1,0 +1,108 @@
+"""The pipeline behind a real rig: follows its calibration, and refuses pairs that cannot give true depth."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..engines.choice import choose_backend
+from ..engines.models import Models
+from ..engines.self_check import noise_pattern
+from ..errors import InputError
+from .calibration import Calibration, NegativeBaselineError, Rig
+from .detections import Detection
+from .images import grey
+from .pair_check import check_pair
+from .pipeline import Pipeline, quality_for
+from .result import Result
+from .settings import Settings
+
+log = logging.getLogger(__name__)
+_SUSPECT_SHARE = 0.35  # of known depth, below which the pair is looked at
+_RECHECK_NS = 500_000_000
+_MAX_ROW_ERROR, _NOTABLE_ROW_ERROR = 3.0, 0.7
+
+Calibrations = tuple[Calibration, Calibration | None]
+
+
+class Session:
+    """What the nodes and the commands run. `walk` is as in `Pipeline`."""
+
+    def __init__(self, settings: Settings, walk: str | None = None):
+        self.settings, self._walk = settings, walk
+        self.models = Models(settings.models)
+        self.backend = choose_backend(settings.backend)
+        self.quality = quality_for(settings, self.backend)
+        self.pipeline: Pipeline | None = None
+        self._calibrations: Calibrations | None = None
+        self._checked_ns: int | None = None
+        self._suspect = True
+        self._fault: str | None = None
+
+    def configure(self, calibrations: Calibrations, left: Array, right: Array | None) -> Pipeline:
+        """Get ready for this rig, unless that is done. `step` calls it; call it first to keep it out of a timing."""
+        if self.pipeline is not None and calibrations == self._calibrations:
+            return self.pipeline
+        try:
+            rig = Rig(*calibrations, self.settings.baseline, self.settings.rectify)
+        except NegativeBaselineError as error:
+            check = check_pair(grey(left), grey(right)) if right is not None and right.shape[:2] == left.shape[:2] else None
+            raise error.explained(check and check.swapped) from None
+        rig.align(left, "left")
+        if self.pipeline is None:
+            log.info("Loading the pipeline for %dx%d. The first time ever, it compiles for a minute", *left.shape[1::-1])
+            self.pipeline = Pipeline(rig.camera, self.settings, self.backend, self._walk)
+            _warm_up(self.pipeline)
+        elif (rig.camera.width, rig.camera.height) != (self.pipeline.camera.width, self.pipeline.camera.height):
+            self.pipeline = Pipeline(rig.camera, self.settings, self.backend, self._walk)
+        else:
+            self.pipeline.recalibrate(rig.camera)
+        self._rig, self._calibrations, self._suspect, self._checked_ns = rig, calibrations, True, None
+        return self.pipeline
+
+    def step(
+        self, calibrations: Calibrations, left: Array, right: Array | None, stamp_ns: int,
+        detections: Sequence[Detection] | None = None, world_from_camera: Array | None = None,
+    ) -> Result:
+        pipeline = self.configure(calibrations, left, right)
+        pipeline.settings = self.settings
+        left = self._rig.align(left, "left")
+        if right is not None:
+            right = self._rig.align(right, "right")
+            self._check(left, right, stamp_ns)
+        result = pipeline.step(left, right, stamp_ns, detections, world_from_camera)
+        self._suspect = right is not None and result.known_share < _SUSPECT_SHARE
+        if self._suspect and result.known_share < 0.02:
+            result.warnings.append("no depth is known: is a camera covered, dark or blinded?")
+        if abs(result.vertical_offset) > _NOTABLE_ROW_ERROR:
+            result.warnings.append("the rows of the two images do not quite line up: calibrate the rig again")
+        return result
+
+    def _check(self, left: Array, right: Array, stamp_ns: int) -> None:
+        due = self._checked_ns is None or not 0 < stamp_ns - self._checked_ns < _RECHECK_NS
+        if self._fault or (self._suspect and due):
+            check, self._checked_ns, self._fault = check_pair(grey(left), grey(right)), stamp_ns, None
+            if check and check.row_error > _MAX_ROW_ERROR:
+                self._fault = (
+                    f"the rows of the two images do not line up, by about {check.row_error:.0f} pixels: "
+                    "use the rectified topics, turn `rectify` on, or calibrate the rig again"
+                )
+            elif check and check.swapped:
+                self._fault = "the left and right images are swapped"
+        if self._fault:
+            raise InputError(self._fault)
+
+
+def _warm_up(pipeline: Pipeline) -> None:
+    """Run every stage once, so that no real frame waits for a compiler or for a CUDA graph's capture."""
+    camera, settings = pipeline.camera, pipeline.settings
+    pipeline.settings = replace(Settings(), min_confidence=0)
+    box = Detection((0.3 * camera.width, 0.3 * camera.height, 0.6 * camera.width, 0.7 * camera.height), 1, "car")
+    for frame in range(3):
+        left, right = (noise_pattern(camera.width, camera.height, 2 + frame + shift, 2) for shift in (0, 12))
+        result = pipeline.step(left, right if camera.baseline else None, frame * 100_000_000, [box])
+    np.size(result.scene_flow), np.size(result.velocity)
+    pipeline.settings = settings
+    pipeline.recalibrate(camera)
