@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,11 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as draft:
         draft.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def natural_order(path: Path) -> str:
+    """A sort key by which frame_9 comes before frame_10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), path.name)
 
 
 def remove(path: Path) -> None:

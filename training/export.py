@@ -138,4 +138,6 @@ def export(model: Model, folder: Path) -> None:
                 dynamo=False,
             )
         files[path.name] = {"sha256": digest(path), "inputs": shapes, "outputs": outputs}
-    write_json(folder / MANIFEST, {"format": FORMAT, "flowwalk": __version__, "files": files, "training": model.history})
+    write_json(
+        folder / MANIFEST, {"format": FORMAT, "flowwalk": __version__, "files": files, "training": model.history}
+    )

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from flowwalk_ros.engines.models import SIZE_STEP
 from flowwalk_ros.errors import InputError
@@ -33,6 +42,7 @@ class Stage(BaseModel):
     batch: PositiveInt = 4  # for each process
     crop: tuple[_Side, _Side] = (384, 192)
     real_share: _Share = 0
+    drop_hollows: bool = False  # leave out real labels that lie behind their surroundings, as glass makes them
     longest_cycle: int = Field(4, ge=2, le=8)
     negatives: Literal["near", "interleaved", "spci"] = "spci"
     regressor: bool = True  # without it, `clips` trains the non-parametric walk

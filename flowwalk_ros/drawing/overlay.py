@@ -23,7 +23,14 @@ def caption(found: ObjectState) -> str:
     return f"{name} {math.hypot(*found.velocity):.1f} m/s" if found.moving and found.velocity is not None else name
 
 
-def write(picture: Array, text: str, corner: tuple[int, int], size: float, ink: Colour = WHITE, paper: Colour | None = BACKGROUND) -> tuple[int, int]:
+def write(
+    picture: Array,
+    text: str,
+    corner: tuple[int, int],
+    size: float,
+    ink: Colour = WHITE,
+    paper: Colour | None = BACKGROUND,
+) -> tuple[int, int]:
     """Put `text` with its top left at `corner`, kept inside the picture. Returns the width and height taken."""
     (width, height), pad = cv2.getTextSize(text, _FONT, size, 1)[0], round(9 * size)
     width, height = width + 2 * pad, height + 2 * pad
@@ -42,14 +49,20 @@ def draw_overlay(result: Result) -> Array:
         region, mask = picture[y0 : y1 + 1, x0 : x1 + 1], result.instances[y0 : y1 + 1, x0 : x1 + 1] == found.id
         share, colour = 0.42 if found.moving else 0.15, id_colour(found.id)
         region[mask] = region[mask] * (1 - share) + np.multiply(colour, share)
-        outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0))[0]
+        outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0))[
+            0
+        ]
         cv2.drawContours(picture, outlines, -1, colour, 1, cv2.LINE_AA)
 
     taken: list[tuple[int, int, int]] = []
     line = round(42 * size)
     for found in sorted(result.objects, key=lambda found: (not found.moving, -found.box[3])):
         text, colour = caption(found) if found.moving is not False else str(found.id), id_colour(found.id)
-        x, y, width = int(found.box[0]), int(found.box[1]) - line - 2, cv2.getTextSize(text, _FONT, size, 1)[0][0] + line // 2
+        x, y, width = (
+            int(found.box[0]),
+            int(found.box[1]) - line - 2,
+            cv2.getTextSize(text, _FONT, size, 1)[0][0] + line // 2,
+        )
         x = min(x, picture.shape[1] - width)
         while y > line and any(x < right and left < x + width and abs(y - top) <= line for left, right, top in taken):
             y -= 4

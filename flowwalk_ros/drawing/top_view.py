@@ -38,7 +38,9 @@ def draw_top_view(result: Result, width: int, height: int) -> Array:
     for layer, gain, lift in ((shown & (above < 0.3), 0.35, 22), (shown & (above >= 0.3), 0.6, 70)):
         picture[y[layer].astype(int), x[layer].astype(int)] = colours[layer] * gain + lift
     for distance in range(reach // 5, reach + 1, reach // 5):
-        write(picture, f"{distance} m", (round(origin[0]) - 22, round(origin[1] - distance * scale) - 8), 0.36, _DIM, None)
+        write(
+            picture, f"{distance} m", (round(origin[0]) - 22, round(origin[1] - distance * scale) - 8), 0.36, _DIM, None
+        )
 
     for found in result.objects:
         if found.cuboid is None:

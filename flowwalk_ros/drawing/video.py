@@ -25,7 +25,9 @@ def video_writer(path: Path) -> Iterator[Callable[[Result], None]]:
             if milliseconds < 0:
                 stream.height, stream.width, stream.pix_fmt = len(board), board.shape[1], "yuv420p"
             frame = av.VideoFrame.from_ndarray(board, "rgb24")
-            frame.pts = milliseconds = 0 if milliseconds < 0 else milliseconds + max(round((result.interval or 0.1) * 1000), 1)
+            frame.pts = milliseconds = (
+                0 if milliseconds < 0 else milliseconds + max(round((result.interval or 0.1) * 1000), 1)
+            )
             container.mux(stream.encode(frame))
 
         yield add

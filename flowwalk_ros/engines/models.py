@@ -79,7 +79,9 @@ class Models:
     def graphs(self, quality: str, size: tuple[int, int], walk: str | None = None) -> dict[str, Graph]:
         """The four networks at a working `size`. `walk` may name another kind of walk than the quality's."""
         files = {"encoder": "encoder", "stereo": f"stereo_{quality}", "walk": f"walk_{walk or quality}"}
-        return {network: self._graph(f"{name}.onnx", size) for network, name in (files | {"objects": "objects"}).items()}
+        return {
+            network: self._graph(f"{name}.onnx", size) for network, name in (files | {"objects": "objects"}).items()
+        }
 
     def _graph(self, name: str, size: tuple[int, int]) -> Graph:
         if name not in self._files:

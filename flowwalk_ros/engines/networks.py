@@ -41,7 +41,9 @@ class Networks:
         def buffers(network: str, *inputs: str) -> dict[str, Buffer]:
             return {name: engines[network].allocate(name) for name in (*inputs, *engines[network].outputs)}
 
-        self._frames = [Encoded(buffers("encoder", "image"), buffers("encoder", "image"), buffers("stereo")) for _ in "ab"]
+        self._frames = [
+            Encoded(buffers("encoder", "image"), buffers("encoder", "image"), buffers("stereo")) for _ in "ab"
+        ]
         self._walk = buffers("walk")
         self._objects = buffers("objects", "boxes", "intrinsics", "motion", "available")
 

@@ -40,10 +40,20 @@ def noise_pattern(width: int, height: int, x: float, y: float) -> Array:
 
 def reference_tensors(graphs: Mapping[str, Graph]) -> dict[str, dict[str, Array]]:
     """Each network's inputs and outputs on a test pattern. Its shifts are fractional, to test sampling."""
-    _, _, height, width = graphs["encoder"].shapes["image"]
     recorders = {name: _Recorder(engine) for name, engine in CpuBackend(exact=True).load(graphs).items()}
+    if "detector" in graphs:
+        shape, detector = graphs["detector"].shapes["image"], recorders["detector"]
+        buffers = {name: detector.allocate(name) for name in (*detector.inputs, *detector.outputs)}
+        buffers["image"].write(np.broadcast_to(noise_pattern(shape[3], shape[2], 0, 0) / np.float32(255), shape))
+        detector.run(buffers)
+        return {"detector": detector.tensors}
+
+    _, _, height, width = graphs["encoder"].shapes["image"]
     networks = Networks(recorders)
-    other, reference = (networks.encode(*(noise_pattern(width, height, x + shift, y) for shift in (0, 10.4))) for x, y in ((13.3, 2.2), (8, 5)))
+    other, reference = (
+        networks.encode(*(noise_pattern(width, height, x + shift, y) for shift in (0, 10.4)))
+        for x, y in ((13.3, 2.2), (8, 5))
+    )
     networks.walk(reference, other)
     boxes = np.array([[0.2, 0.2, 0.6, 0.7], [0.5, 0.4, 0.7, 0.9]]) * (width, height, width, height)
     networks.objects(reference, other, boxes, np.array([500, 500, width / 2, height / 2, 100]), np.eye(4))

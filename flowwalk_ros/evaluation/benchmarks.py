@@ -1,12 +1,12 @@
 """Scores on the KITTI 2012 and 2015 benchmarks, from whatever truth each scene has."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
 
 from ..arrays import Array
-from ..offline.predict import PERIOD_NS, Prediction, predict_scene
+from ..offline.predict import PERIOD_NS, BoxSource, Prediction, predict_scene
 from ..perception.camera import Camera, transform
 from ..perception.detections import Detection
 from ..perception.images import grey
@@ -17,13 +17,22 @@ from .metrics import Tally, angle_between, best_overlaps, errors, region_similar
 from .scores import Scores, WorstFrames
 
 # Cityscapes' numbers, which KITTI's instance maps use.
-_ROAD_USERS = {24: "person", 25: "person", 26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle"}
+_ROAD_USERS = {
+    24: "person",
+    25: "person",
+    26: "car",
+    27: "truck",
+    28: "bus",
+    31: "train",
+    32: "motorcycle",
+    33: "bicycle",
+}
 _MIN_HEIGHT = 25
 _FARTHEST = 80.0  # metres, the usual cap in depth scores
 
 
 def score_benchmark(
-    session: Session, scenes: Iterable[BenchmarkScene], detections: Mapping[int, Sequence[Detection]] | None, flow_method: str
+    session: Session, scenes: Iterable[BenchmarkScene], detections: BoxSource | None, flow_method: str
 ) -> Scores:
     """Mask IoU takes its boxes from the true masks. Everything else uses `detections`, or those boxes without any."""
     ours, theirs, worst, baseline = Tally(), Tally(), WorstFrames(), Baseline()
@@ -32,11 +41,13 @@ def score_benchmark(
     for scene in scenes:
         instances = scene.truth("instance")
         labelled = {} if instances is None else true_boxes(instances)
-        boxes = list(labelled.values()) if detections is None else detections.get(scene.number)
+        boxes = list(labelled.values()) if detections is None else detections(scene)
         prediction, plain = predict_scene(session, scene, boxes, flow_method), _plain(baseline, scene)
         result = prediction.result
         if result and instances is not None and labelled:
-            masks = prediction.masks if detections is None else predict_scene(session, scene, list(labelled.values())).masks
+            masks = (
+                prediction.masks if detections is None else predict_scene(session, scene, list(labelled.values())).masks
+            )
             assert masks is not None
             ours.add("mask_iou", best_overlaps(masks, instances, list(labelled)))
             theirs.add("mask_iou", best_overlaps(_filled(labelled.values(), masks.shape), instances, list(labelled)))
@@ -47,7 +58,9 @@ def score_benchmark(
             for direction, speed in _score_movers(ours, scene, prediction):
                 directions.append(direction)
                 speeds.append(speed)
-    medians = {"object_direction_median": np.median(directions), "object_speed_median": np.median(speeds)} if speeds else {}
+    medians = (
+        {"object_direction_median": np.median(directions), "object_speed_median": np.median(speeds)} if speeds else {}
+    )
     return Scores(ours, theirs, extra={name: float(value) for name, value in medians.items()}, worst=worst.pictures())
 
 
@@ -77,7 +90,9 @@ def _plain(baseline: Baseline, scene: BenchmarkScene) -> Prediction:
     disp_1 = None
     if flow is not None and right is not None and later_left is not None and later_right is not None:
         places = np.indices(left.shape, np.float32)[::-1] + flow.transpose(2, 0, 1)
-        disp_1 = cv2.remap(baseline.disparity(later_left, later_right), *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        disp_1 = cv2.remap(
+            baseline.disparity(later_left, later_right), *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+        )
     return Prediction(None if right is None else baseline.disparity(left, right), disp_1, flow)
 
 
@@ -110,14 +125,19 @@ def _score_maps(tally: Tally, scene: BenchmarkScene, prediction: Prediction, cam
             wrongs, labels = zip(*outliers.values(), strict=True)
             outliers["sf"] = np.any(wrongs, 0), np.all(labels, 0)
         for name, (wrong, labelled) in outliers.items():
-            parts = {"": labelled} | ({} if movers is None else {"_bg": labelled & (movers == 0), "_fg": labelled & (movers > 0)})
+            parts = {"": labelled} | (
+                {} if movers is None else {"_bg": labelled & (movers == 0), "_fg": labelled & (movers > 0)}
+            )
             for part, pixels in parts.items():
                 tally.add(f"{name}_{region}{part}", 100.0 * wrong[pixels])
     return own
 
 
 def _score_depth(tally: Tally, camera: Camera, disparity: Array, true_disparity: Array) -> None:
-    depth, truth = (camera.focal_baseline / np.maximum(values, camera.focal_baseline / _FARTHEST) for values in (disparity, true_disparity))
+    depth, truth = (
+        camera.focal_baseline / np.maximum(values, camera.focal_baseline / _FARTHEST)
+        for values in (disparity, true_disparity)
+    )
     tally.add("depth_abs_rel", np.abs(depth - truth) / truth)
     tally.add("depth_sq_rel", (depth - truth) ** 2 / truth)
     tally.add("depth_rmse", (depth - truth) ** 2)
@@ -137,8 +157,15 @@ def _score_movers(tally: Tally, scene: BenchmarkScene, prediction: Prediction) -
     stored = [scene.truth(folder) for folder in ("disp_occ_0", "disp_occ_1", "flow_occ")]
     if stored[0] is None or stored[1] is None or stored[2] is None:
         return []
-    camera, first, second, flow = result.camera, decode_disparity(stored[0]), decode_disparity(stored[1]), decode_flow(stored[2])
-    ego = corner_motion(camera, grey(left), grey(later), np.where(movers > 0, np.nan, cv2.dilate(np.nan_to_num(first), np.ones((5, 5)))))
+    camera, first, second, flow = (
+        result.camera,
+        decode_disparity(stored[0]),
+        decode_disparity(stored[1]),
+        decode_flow(stored[2]),
+    )
+    ego = corner_motion(
+        camera, grey(left), grey(later), np.where(movers > 0, np.nan, cv2.dilate(np.nan_to_num(first), np.ones((5, 5))))
+    )
     if ego is None:
         return []
     end = transform(np.linalg.inv(ego), camera.unproject(camera.pixels() + flow, camera.focal_baseline / second))
@@ -148,9 +175,16 @@ def _score_movers(tally: Tally, scene: BenchmarkScene, prediction: Prediction) -
     for number in ids:
         pixels = (movers == number) & np.isfinite(true_flow).all(-1)
         if pixels.any():
-            truth, velocity = np.median(true_flow[pixels], 0), velocities.get(int(np.bincount(result.instances[pixels]).argmax()))
-            estimate = np.zeros(3) if velocity is None else -velocity * PERIOD_NS / 1e9  # the scene was played backwards
-            scores.append((angle_between(estimate, truth), float(abs(np.linalg.norm(estimate) - np.linalg.norm(truth)))))
+            truth, velocity = (
+                np.median(true_flow[pixels], 0),
+                velocities.get(int(np.bincount(result.instances[pixels]).argmax())),
+            )
+            estimate = (
+                np.zeros(3) if velocity is None else -velocity * PERIOD_NS / 1e9
+            )  # the scene was played backwards
+            scores.append(
+                (angle_between(estimate, truth), float(abs(np.linalg.norm(estimate) - np.linalg.norm(truth))))
+            )
             tally.add("object_direction_mean", scores[-1][0])
             tally.add("object_speed_mean", scores[-1][1])
     return scores

@@ -16,12 +16,17 @@ class Tally:
 
     def add(self, name: str, values: Array | list[float] | float) -> None:
         if np.size(values):
-            self.sums[name][0] += float(np.sum(values, dtype=float))
-            self.sums[name][1] += np.size(values)
+            self.add_ratio(name, float(np.sum(values, dtype=float)), np.size(values))
+
+    def add_ratio(self, name: str, total: float, weight: float) -> None:
+        self.sums[name][0] += total
+        self.sums[name][1] += weight
 
     def means(self) -> dict[str, float]:
         """A name that ends in "rmse" holds squares, and is rooted here."""
-        return {name: (total / count) ** (0.5 if name.endswith("rmse") else 1) for name, (total, count) in self.sums.items()}
+        return {
+            name: (total / count) ** (0.5 if name.endswith("rmse") else 1) for name, (total, count) in self.sums.items()
+        }
 
 
 def errors(estimate: Array, truth: Array) -> tuple[Array, Array]:
@@ -29,7 +34,9 @@ def errors(estimate: Array, truth: Array) -> tuple[Array, Array]:
 
     An outlier is wrong by more than 3 px and more than 5 %. A missing estimate is one too.
     """
-    error, size = (np.abs(values) if values.ndim == 2 else np.linalg.norm(values, axis=-1) for values in (estimate - truth, truth))
+    error, size = (
+        np.abs(values) if values.ndim == 2 else np.linalg.norm(values, axis=-1) for values in (estimate - truth, truth)
+    )
     return error, ~((error <= 3) | (error <= 0.05 * size))
 
 
@@ -53,7 +60,10 @@ def boundary_accuracy(predicted: Array, truth: Array) -> float:
     """DAVIS's F: the F-measure of the two outlines, which may be 0.8 % of the diagonal apart."""
     radius = int(np.ceil(0.008 * np.hypot(*truth.shape)))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
-    first, second = (mask.astype(np.uint8) - cv2.erode(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) for mask in (predicted, truth))
+    first, second = (
+        mask.astype(np.uint8) - cv2.erode(mask.astype(np.uint8), np.ones((3, 3), np.uint8))
+        for mask in (predicted, truth)
+    )
     if not (first.any() and second.any()):
         return float(first.any() == second.any())
     precision, recall = (cv2.dilate(other, disc)[own > 0].mean() for own, other in ((first, second), (second, first)))

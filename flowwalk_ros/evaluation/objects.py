@@ -22,7 +22,11 @@ def match_objects(objects: Sequence[ObjectState], truth: Sequence[TrueObject]) -
         return {}
     iou = overlaps(np.array([true.box for true in truth]), np.array([found.box for found in objects]))
     iou *= iou >= [0.25 if found.label == UNKNOWN else 0.4 for found in objects]
-    return {truth[row].id: objects[column] for row, column in zip(*linear_sum_assignment(iou, True), strict=True) if iou[row, column]}
+    return {
+        truth[row].id: objects[column]
+        for row, column in zip(*linear_sum_assignment(iou, True), strict=True)
+        if iou[row, column]
+    }
 
 
 def score_objects(
@@ -33,7 +37,11 @@ def score_objects(
     matched = {found.id for found in matches.values()}
     tally.add("false_unknown_per_frame", sum(found.label == UNKNOWN and found.id not in matched for found in objects))
     for true in truth:
-        speed, distance, found = float(np.linalg.norm(true.velocity)), float(np.linalg.norm(true.position)), matches.get(true.id)
+        speed, distance, found = (
+            float(np.linalg.norm(true.velocity)),
+            float(np.linalg.norm(true.position)),
+            matches.get(true.id),
+        )
         if not (true.clear and np.isfinite(speed) and distance < RANGES[-1]):
             continue
         velocity = None if found is None else found.velocity

@@ -35,6 +35,9 @@ class WorstFrames:
         from ..drawing.dashboard import draw_dashboard
 
         return [
-            (caption, cv2.imencode(".jpg", draw_dashboard(result)[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes())
+            (
+                caption,
+                cv2.imencode(".jpg", draw_dashboard(result)[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes(),
+            )
             for _, caption, _, result in sorted(self._kept, reverse=True)
         ]

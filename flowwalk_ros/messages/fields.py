@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Array
+from ..perception.calibration import Calibration
 
 Fields = dict[str, Any]
 
@@ -48,16 +49,35 @@ def covariance(linear: Array, angular: Array | float) -> Array:
     return matrix.ravel()
 
 
+def calibration_fields(info_header: Fields, calibration: Calibration) -> Fields:
+    """A `CameraInfo`."""
+    projection = np.array(calibration.projection, float)
+    return {
+        "header": info_header, "width": calibration.width, "height": calibration.height, "p": projection,
+        "k": np.array(calibration.matrix or projection.reshape(3, 4)[:, :3].ravel(), float),
+        "r": np.array(calibration.rotation or np.eye(3).ravel(), float),
+        "d": list(calibration.distortion or [0.0] * 5),
+        "distortion_model": "equidistant" if calibration.fisheye else "plumb_bob",
+        "binning_x": calibration.binning[0], "binning_y": calibration.binning[1],
+        "roi": dict(zip(("x_offset", "y_offset", "width", "height"), calibration.region, strict=True)),
+    }  # fmt: skip
+
+
 def point_cloud(cloud_header: Fields, points: Array) -> Fields:
     """A `PointCloud2` from a structured array of shape (H, W)."""
-    codes = {"int8": 1, "uint32": 6, "float32": 7}
+    codes = {"uint8": 2, "uint32": 6, "float32": 7, "float64": 8}
     layout = points.dtype.fields or {}
     return {
         "header": cloud_header,
         "height": points.shape[0],
         "width": points.shape[1],
         "fields": [
-            {"name": name, "offset": offset, "datatype": codes[dtype.name], "count": 1}
+            {
+                "name": name,
+                "offset": offset,
+                "datatype": codes[dtype.base.name],
+                "count": dtype.itemsize // dtype.base.itemsize,
+            }
             for name, (dtype, offset, *_) in layout.items()
         ],
         "point_step": points.itemsize,

@@ -23,7 +23,14 @@ _ENCODINGS = {
     "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY), "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
     "nv12": (1, None), "nv21": (1, None), "nv24": (1, None),  # brightness comes first, and is all that is needed
 }  # fmt: skip
-_ALIASES = {"8uc1": "mono8", "16uc1": "mono16", "8uc3": "bgr8", "8uc4": "bgra8", "yuv422": "uyvy", "yuv422_yuy2": "yuyv"}
+_ALIASES = {
+    "8uc1": "mono8",
+    "16uc1": "mono16",
+    "8uc3": "bgr8",
+    "8uc4": "bgra8",
+    "yuv422": "uyvy",
+    "yuv422_yuy2": "yuyv",
+}
 
 
 def stamp_ns(message: Any) -> int:
@@ -37,18 +44,31 @@ def image_array(message: Any) -> Array:
     encoding = _ALIASES.get(message.encoding.lower(), message.encoding.lower())
     kind = re.sub(r"(8|16)$", "", encoding)
     if kind not in _ENCODINGS:
-        raise InputError(f"the image encoding {message.encoding[:40]!r} is not supported: use mono, RGB, BGR, Bayer or YUV")
-    (channels, conversion), size = _ENCODINGS[kind], 2 if encoding.endswith("16") else 1
-    width, height, step = message.width, message.height, message.step
+        raise InputError(
+            f"the image encoding {message.encoding[:40]!r} is not supported: use mono, RGB, BGR, Bayer or YUV"
+        )
+    channels, conversion = _ENCODINGS[kind]
+    image = _pixels(message, channels, "u2" if encoding.endswith("16") else "u1")
+    return image if conversion is None else cv2.cvtColor(image, conversion)
+
+
+def depth_array(message: Any) -> Array:
+    """Metres, from either form of REP 118."""
+    if message.encoding not in ("32FC1", "16UC1"):
+        raise InputError(f"a depth image must be 32FC1 or 16UC1, not {message.encoding[:40]!r}")
+    return _pixels(message, 1, "f4") if message.encoding == "32FC1" else _pixels(message, 1, "u2") / np.float32(1000)
+
+
+def _pixels(message: Any, channels: int, kind: str) -> Array:
+    width, height, step, size = message.width, message.height, message.step, int(kind[1])
     check_size(width, height)
     if step < width * channels * size or len(message.data) < step * height or (channels == 2 and width % 2):
         raise InputError(
             f"a malformed image: {width}x{height} {message.encoding} with a step of {step} has {len(message.data)} bytes"
         )
-    stored = np.dtype(f"{'>' if message.is_bigendian else '<'}u{size}")
+    stored = np.dtype((">" if message.is_bigendian else "<") + kind)
     view: Array = np.ndarray((height, width, channels), stored, message.data, 0, (step, channels * size, size))
-    image = np.ascontiguousarray(view[..., 0] if channels == 1 else view, f"u{size}")
-    return image if conversion is None else cv2.cvtColor(image, conversion)
+    return np.ascontiguousarray(view[..., 0] if channels == 1 else view, kind)
 
 
 def to_calibration(info: Any) -> Calibration:
@@ -57,7 +77,12 @@ def to_calibration(info: Any) -> Calibration:
 
     region = info.roi
     return Calibration(
-        info.width, info.height, numbers("p"), numbers("k"), numbers("d"), numbers("r"),
+        info.width,
+        info.height,
+        numbers("p"),
+        numbers("k"),
+        numbers("d"),
+        numbers("r"),
         fisheye=info.distortion_model in ("equidistant", "fisheye"),
         binning=(info.binning_x or 1, info.binning_y or 1),
         region=(region.x_offset, region.y_offset, region.width, region.height),

@@ -11,11 +11,11 @@ from ..arrays import Array
 from ..drawing.colours import colour_flow
 from ..drawing.overlay import draw_overlay, rgb
 from ..engines.models import MAX_DISPARITY
-from ..perception.camera import Camera
+from ..perception.calibration import Calibration
 from ..perception.result import Result
 from ..perception.track import ObjectState
 from . import autoware, objects
-from .fields import Fields, ImageFields, covariance, header, point_cloud, pose, vector
+from .fields import Fields, ImageFields, calibration_fields, covariance, header, point_cloud, pose, vector
 
 SCENE_FLOW, TRACKING = "scene_flow_node", "tracking_node"
 BODY_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -75,15 +75,6 @@ class Output:
     preview: bool = False  # is throttled
 
 
-def camera_info(info_header: Fields, camera: Camera, shift: float = 0) -> Fields:
-    """`shift` is P[3]."""
-    return {
-        "header": info_header, "width": camera.width, "height": camera.height,
-        "distortion_model": "plumb_bob", "d": [0.0] * 5, "k": camera.matrix.ravel(), "r": np.eye(3).ravel(),
-        "p": np.column_stack([camera.matrix, (shift, 0, 0)]).ravel(),
-    }  # fmt: skip
-
-
 def _disparity(out: Publication) -> Fields:
     """As stereo_image_proc gives it: a value below `min_disparity` is invalid."""
     camera = out.result.camera
@@ -105,7 +96,9 @@ def _points(out: Publication) -> Fields:
     points["x"] = depth * ((np.arange(camera.width, dtype=np.float32) - camera.cx) / camera.fx)
     points["y"] = depth * ((np.arange(camera.height, dtype=np.float32) - camera.cy) / camera.fy)[:, None]
     points["z"] = depth
-    points["rgb"] = (cv2.cvtColor(rgb(out.result.image), cv2.COLOR_RGB2BGRA).view(np.uint32)[..., 0] & 0xFFFFFF).view(np.float32)
+    points["rgb"] = (cv2.cvtColor(rgb(out.result.image), cv2.COLOR_RGB2BGRA).view(np.uint32)[..., 0] & 0xFFFFFF).view(
+        np.float32
+    )
     return point_cloud(out.header, points)
 
 
@@ -121,7 +114,10 @@ def _odometry(out: Publication) -> Fields | None:
     return {
         "header": header(result.stamp_ns, out.odometry_frame),
         "child_frame_id": base.frame_id,
-        "pose": {"pose": pose(place[:3, 3], place[:3, :3]), "covariance": (turn @ result.pose_covariance @ turn.T).ravel()},
+        "pose": {
+            "pose": pose(place[:3, 3], place[:3, :3]),
+            "covariance": (turn @ result.pose_covariance @ turn.T).ravel(),
+        },
         "twist": {
             "twist": {
                 "linear": vector(step[:3, 3] @ step[:3, :3] / result.interval),
@@ -130,6 +126,15 @@ def _odometry(out: Publication) -> Fields | None:
             "covariance": covariance(*(rotation @ block @ rotation.T for block in (own[:3, :3], own[3:, 3:]))),
         },
     }
+
+
+def odometry_transform(out: Publication) -> Fields | None:
+    odometry = _odometry(out)
+    if odometry is None:
+        return None
+    place = odometry["pose"]["pose"]
+    motion = {"translation": place["position"], "rotation": place["orientation"]}
+    return {"header": odometry["header"], "child_frame_id": odometry["child_frame_id"], "transform": motion}
 
 
 def _jpeg(out: Publication, picture: Array) -> Fields:
@@ -144,40 +149,137 @@ def _upright(build: Callable[[Fields, list[ObjectState]], Fields]) -> Callable[[
 
 _IMAGE, _JPEG, _CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/PointCloud2"
 OUTPUTS = (
-    Output(TRACKING, "tracks/states", _CLOUD, "A point for each tracked object, with velocity and covariances.",
-           lambda out: out.of_objects(objects.states), dense=False),
-    Output(TRACKING, "tracks/objects", "vision_msgs/msg/Detection3DArray", "Id, class, 3D box and covariance.",
-           lambda out: out.of_objects(objects.detections_3d), dense=False),
-    Output(TRACKING, "autoware/tracked_objects", "autoware_perception_msgs/msg/TrackedObjects",
-           "The tracks, for Autoware. Needs its messages, and a z-up `target_frame`.", _upright(autoware.tracked), dense=False),
-    Output(TRACKING, "autoware/detected_objects", "autoware_perception_msgs/msg/DetectedObjects",
-           "The same without ids, for Autoware's own tracker.", _upright(autoware.detected), dense=False),
-    Output(TRACKING, "tracks/markers", "visualization_msgs/msg/MarkerArray", "Boxes, labels, velocity arrows and trails.",
-           lambda out: out.of_objects(objects.markers), dense=False),
-    Output(SCENE_FLOW, "scene_flow/objects", _CLOUD, "This frame's measurements, in the form of `tracks/states`.",
-           lambda out: out.of_objects(objects.states, measured=True), dense=False),
-    Output(SCENE_FLOW, "visual_odometry", "nav_msgs/msg/Odometry", "The camera's motion, z up. Silent while it is lost.",
-           _odometry, dense=False),
-    Output(SCENE_FLOW, "depth/image_rect", _IMAGE, "`32FC1` metres; NaN where unknown.",
-           lambda out: out.image(out.result.depth, "32FC1")),
-    Output(SCENE_FLOW, "depth/camera_info", "sensor_msgs/msg/CameraInfo", "The camera of the depth image.",
-           lambda out: camera_info(out.header, out.result.camera)),
+    Output(
+        TRACKING,
+        "tracks/states",
+        _CLOUD,
+        "A point for each tracked object, with velocity and covariances.",
+        lambda out: out.of_objects(objects.states),
+        dense=False,
+    ),
+    Output(
+        TRACKING,
+        "tracks/objects",
+        "vision_msgs/msg/Detection3DArray",
+        "Id, class, 3D box and covariance.",
+        lambda out: out.of_objects(objects.detections_3d),
+        dense=False,
+    ),
+    Output(
+        TRACKING,
+        "autoware/tracked_objects",
+        "autoware_perception_msgs/msg/TrackedObjects",
+        "The tracks, for Autoware. Needs its messages, and a z-up `target_frame`.",
+        _upright(autoware.tracked),
+        dense=False,
+    ),
+    Output(
+        TRACKING,
+        "autoware/detected_objects",
+        "autoware_perception_msgs/msg/DetectedObjects",
+        "The same without ids, for Autoware's own tracker.",
+        _upright(autoware.detected),
+        dense=False,
+    ),
+    Output(
+        TRACKING,
+        "tracks/markers",
+        "visualization_msgs/msg/MarkerArray",
+        "Boxes, labels, velocity arrows and trails.",
+        lambda out: out.of_objects(objects.markers),
+        dense=False,
+    ),
+    Output(
+        SCENE_FLOW,
+        "scene_flow/objects",
+        _CLOUD,
+        "This frame's measurements, in the form of `tracks/states`.",
+        lambda out: out.of_objects(objects.states, measured=True),
+        dense=False,
+    ),
+    Output(
+        SCENE_FLOW,
+        "visual_odometry",
+        "nav_msgs/msg/Odometry",
+        "The camera's motion, z up. Silent while it is lost.",
+        _odometry,
+        dense=False,
+    ),
+    Output(
+        SCENE_FLOW,
+        "depth/image_rect",
+        _IMAGE,
+        "`32FC1` metres; NaN where unknown.",
+        lambda out: out.image(out.result.depth, "32FC1"),
+    ),
+    Output(
+        SCENE_FLOW,
+        "depth/camera_info",
+        "sensor_msgs/msg/CameraInfo",
+        "The camera of the depth image.",
+        lambda out: calibration_fields(out.header, Calibration.pair(out.result.camera)[0]),
+    ),
     Output(SCENE_FLOW, "disparity", "stereo_msgs/msg/DisparityImage", "Pixels; -1 where unknown.", _disparity),
     Output(SCENE_FLOW, "points2", _CLOUD, "An organised cloud with `x y z rgb`; NaN where unknown.", _points),
-    Output(SCENE_FLOW, "scene_flow/velocity", _IMAGE, "`32FC3` metres per second over the ground, in the camera's axes.",
-           lambda out: out.image(out.result.velocity, "32FC3")),
-    Output(SCENE_FLOW, "scene_flow/flow", _IMAGE, "That motion and the camera's, projected, in the form of `flow`.",
-           lambda out: out.image(out.result.scene_flow, "32FC2")),
-    Output(SCENE_FLOW, "scene_flow/instances", _IMAGE, "`mono16` object ids; 0 is background.",
-           lambda out: out.image(out.result.instances, "mono16")),
-    Output(TRACKING, "tracks/instances", _IMAGE, "`mono16` track ids; 0 is background.",
-           lambda out: out.image(out.result.instances, "mono16")),
-    Output(TRACKING, "flow", _IMAGE, "`32FC2`: how far each pixel has moved since the previous frame.",
-           lambda out: out.image(out.result.flow, "32FC2")),
-    Output(TRACKING, "flow/color", _IMAGE, "`rgb8` picture of the flow.", lambda out: out.image(out.flow_colour, "rgb8")),
-    Output(TRACKING, "flow/color/compressed", _JPEG, "The same as JPEG, at `preview_rate`.",
-           lambda out: _jpeg(out, out.flow_colour), preview=True),
-    Output(TRACKING, "tracks/overlay", _IMAGE, "`rgb8` image with masks, ids and speeds.", lambda out: out.image(out.overlay, "rgb8")),
-    Output(TRACKING, "tracks/overlay/compressed", _JPEG, "The same as JPEG, at `preview_rate`.",
-           lambda out: _jpeg(out, out.overlay), preview=True),
+    Output(
+        SCENE_FLOW,
+        "scene_flow/velocity",
+        _IMAGE,
+        "`32FC3` metres per second over the ground, in the camera's axes.",
+        lambda out: out.image(out.result.velocity, "32FC3"),
+    ),
+    Output(
+        SCENE_FLOW,
+        "scene_flow/flow",
+        _IMAGE,
+        "That motion and the camera's, projected, in the form of `flow`.",
+        lambda out: out.image(out.result.scene_flow, "32FC2"),
+    ),
+    Output(
+        SCENE_FLOW,
+        "scene_flow/instances",
+        _IMAGE,
+        "`mono16` object ids; 0 is background.",
+        lambda out: out.image(out.result.instances, "mono16"),
+    ),
+    Output(
+        TRACKING,
+        "tracks/instances",
+        _IMAGE,
+        "`mono16` track ids; 0 is background.",
+        lambda out: out.image(out.result.instances, "mono16"),
+    ),
+    Output(
+        TRACKING,
+        "flow",
+        _IMAGE,
+        "`32FC2`: how far each pixel has moved since the previous frame.",
+        lambda out: out.image(out.result.flow, "32FC2"),
+    ),
+    Output(
+        TRACKING, "flow/color", _IMAGE, "`rgb8` picture of the flow.", lambda out: out.image(out.flow_colour, "rgb8")
+    ),
+    Output(
+        TRACKING,
+        "flow/color/compressed",
+        _JPEG,
+        "The same as JPEG, at `preview_rate`.",
+        lambda out: _jpeg(out, out.flow_colour),
+        preview=True,
+    ),
+    Output(
+        TRACKING,
+        "tracks/overlay",
+        _IMAGE,
+        "`rgb8` image with masks, ids and speeds.",
+        lambda out: out.image(out.overlay, "rgb8"),
+    ),
+    Output(
+        TRACKING,
+        "tracks/overlay/compressed",
+        _JPEG,
+        "The same as JPEG, at `preview_rate`.",
+        lambda out: _jpeg(out, out.overlay),
+        preview=True,
+    ),
 )

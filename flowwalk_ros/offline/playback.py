@@ -46,7 +46,9 @@ class Playback:
 
     def __iter__(self) -> Iterator[Step]:
         session, warned, stepped = self.session, set(), False
-        for frame, decoding in self._decoded_ahead(excerpt(self.recording.read(), self.selection.start, self.selection.duration)):
+        for frame, decoding in self._decoded_ahead(
+            excerpt(self.recording.read(), self.selection.start, self.selection.duration)
+        ):
             try:
                 images = decoding and decoding.result()
             except InputError as error:
@@ -61,7 +63,9 @@ class Playback:
                 if not stepped:
                     pipeline.recalibrate(pipeline.camera)
                 started = time.perf_counter()
-                result = session.step(frame.calibrations, *images, frame.stamp_ns, frame.detections, frame.world_from_camera)
+                result = session.step(
+                    frame.calibrations, *images, frame.stamp_ns, frame.detections, frame.world_from_camera
+                )
             except InputError as error:
                 if not stepped:
                     raise
@@ -77,7 +81,9 @@ class Playback:
         for loss in self.recording.losses:
             log.warning("%s: %s", self.recording.name, loss)
         if not stepped:
-            raise InputError(self.faults[0] if self.faults else f"{self.recording.name} has no frame in the chosen time")
+            raise InputError(
+                self.faults[0] if self.faults else f"{self.recording.name} has no frame in the chosen time"
+            )
 
     def raise_faults(self) -> None:
         """Call it once the results are safe."""

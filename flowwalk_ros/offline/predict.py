@@ -1,6 +1,6 @@
 """Predictions for one scene of a KITTI benchmark, and the submission layout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,15 +10,18 @@ from ..arrays import Array
 from ..perception.calibration import Calibration
 from ..perception.camera import Camera
 from ..perception.detections import Detection
-from ..perception.images import grey
+from ..perception.detector import Detector
+from ..perception.images import grey, read_image
 from ..perception.result import Result
 from ..perception.session import Session
+from ..perception.settings import Settings
 from ..perception.wide_matcher import wide_flow
+from ..recordings.detections_csv import read_detections
 from ..recordings.kitti_benchmark import BenchmarkScene, encode_disparity, encode_flow
 
 FOLDERS = ("disp_0", "disp_1", "flow", "masks")
-FLOW_METHODS = ("scene", "walk", "nonparametric", "wide")
 PERIOD_NS = 100_000_000
+BoxSource = Callable[[BenchmarkScene], list[Detection] | None]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,16 @@ class Prediction:
     flow: Array | None = None
     masks: Array | None = None
     result: Result | None = None
+
+
+def box_source(csv: Path | None, detector: str | None, settings: Settings) -> BoxSource | None:
+    if csv:
+        boxes = read_detections(csv)
+        return lambda scene: boxes.get(scene.number)
+    if detector is None:
+        return None
+    model = Detector(detector, settings)
+    return lambda scene: model.detect_in(None, read_image(scene.files[0, 10]))
 
 
 def predict_scene(

@@ -25,7 +25,9 @@ class Extras:
     bag: bool = False
 
 
-def replay(playback: Playback, out: Path, extras: Extras, watch: Callable[[Playback], Iterable[Step]] = iter) -> dict[str, Any]:
+def replay(
+    playback: Playback, out: Path, extras: Extras, watch: Callable[[Playback], Iterable[Step]] = iter
+) -> dict[str, Any]:
     """Returns what `timing.json` holds. Nothing has its final name until the last frame is done.
 
     `watch` passes the steps through, to show progress or to score them.
@@ -33,7 +35,9 @@ def replay(playback: Playback, out: Path, extras: Extras, watch: Callable[[Playb
     times = []
     with ExitStack() as stack:
         lines = stack.enter_context(stack.enter_context(atomic(out / "objects.jsonl")).open("w", encoding="utf-8"))
-        writers: list[Callable[[Step], None]] = [lambda step: print(json.dumps(_record(step), allow_nan=False), file=lines)]
+        writers: list[Callable[[Step], None]] = [
+            lambda step: print(json.dumps(_record(step), allow_nan=False), file=lines)
+        ]
         if extras.video:
             from ..drawing.video import video_writer
 
@@ -51,7 +55,12 @@ def replay(playback: Playback, out: Path, extras: Extras, watch: Callable[[Playb
             times.append(1000 * step.seconds)
             for write in writers:
                 write(step)
-        for name, wanted in (("timing.json", False), ("video.mp4", extras.video), ("depth", extras.depth), ("bag", extras.bag)):
+        for name, wanted in (
+            ("timing.json", False),
+            ("video.mp4", extras.video),
+            ("depth", extras.depth),
+            ("bag", extras.bag),
+        ):
             if not wanted:
                 remove(out / name)  # an earlier run's, which would pass for this one's
     timing = provenance(playback.session) | {
@@ -91,7 +100,10 @@ def _object(found: ObjectState) -> dict[str, Any]:
         "position_covariance": _numbers(found.position_covariance),
         "size": found.cuboid and _numbers(found.cuboid.size),
         "heading": found.cuboid and _numbers(found.cuboid.orientation[:, 0]),
-        **{name: round(value, 4) if math.isfinite(value := getattr(found, name)) else None for name in ("yaw_rate", "time_to_collision")},
+        **{
+            name: round(value, 4) if math.isfinite(value := getattr(found, name)) else None
+            for name in ("yaw_rate", "time_to_collision")
+        },
     }
 
 

@@ -46,8 +46,12 @@ def _twist_row(slope: tuple[float, float, float], arm: tuple[float, float, float
 
 @inlined
 def add_row(
-    normal: Array, gradient: Array, slope: tuple[float, float, float], arm: tuple[float, float, float],
-    residual: float, weight: float,
+    normal: Array,
+    gradient: Array,
+    slope: tuple[float, float, float],
+    arm: tuple[float, float, float],
+    residual: float,
+    weight: float,
 ) -> None:
     """Add a residual that changes by `slope` per metre that a point at `arm` from the pivot moves."""
     row = _twist_row(slope, arm)
@@ -76,7 +80,14 @@ def solve(matrix: Array, vector: Array) -> Array:
 
 @compiled
 def _linearise(
-    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, twist: Array, pivot: Array, rows: Array
+    points: Array,
+    images: Array,
+    level: int,
+    intrinsics: tuple[float, ...],
+    view: Array,
+    twist: Array,
+    pivot: Array,
+    rows: Array,
 ) -> tuple[Array, Array, float, float]:
     """The normal equations at `twist`; the mean robust cost; and the share of residuals that fit.
 
@@ -92,7 +103,9 @@ def _linearise(
         px, py, pz = moved(view, mx, my, mz)
         inverse = 1 / max(pz, 0.05)
         left, y = px * inverse * fx + cx, py * inverse * fy + cy
-        disparity = focal_baseline * inverse - points[n, BIAS] * shrink - points[n, BIAS_SLOPE] * (left - points[n, X] * shrink)
+        disparity = (
+            focal_baseline * inverse - points[n, BIAS] * shrink - points[n, BIAS_SLOPE] * (left - points[n, X] * shrink)
+        )
         for eye in range(2):
             x = left - eye * disparity
             if not (1 <= x < images.shape[2] - 2 and 1 <= y < images.shape[1] - 2):
@@ -138,13 +151,23 @@ def _with_gradient(images: Array, eye: int, x: float, y: float) -> tuple[float, 
 
 @compiled
 def _descend(
-    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, start: Array,
-    pivot: Array, prior: Array, independent: float, iterations: int,
+    points: Array,
+    images: Array,
+    level: int,
+    intrinsics: tuple[float, ...],
+    view: Array,
+    start: Array,
+    pivot: Array,
+    prior: Array,
+    independent: float,
+    iterations: int,
 ) -> tuple[Array, Array, float, float]:
     """Gauss-Newton from `start`. Returns the twist, its information matrix, the cost and the fitting share."""
     twist, weight = start.copy(), min(independent / len(points), 0.5)
     for _ in range(iterations):
-        normal, gradient, cost, fitting = _linearise(points, images, level, intrinsics, view, twist, pivot, np.empty((0, 9)))
+        normal, gradient, cost, fitting = _linearise(
+            points, images, level, intrinsics, view, twist, pivot, np.empty((0, 9))
+        )
         for i in range(6):
             gradient[i] *= weight
             for j in range(6):
@@ -161,8 +184,15 @@ def _descend(
 
 @compiled
 def align(
-    points: Array, fine: Array, coarse: Array, intrinsics: tuple[float, ...], view: Array, starts: Array,
-    pivot: Array, prior: Array, independent: float,
+    points: Array,
+    fine: Array,
+    coarse: Array,
+    intrinsics: tuple[float, ...],
+    view: Array,
+    starts: Array,
+    pivot: Array,
+    prior: Array,
+    independent: float,
 ) -> tuple[Array, Array, float, float]:
     """The best twist about `pivot` from any of `starts` (N, 6), as `_descend` returns it.
 
@@ -177,7 +207,9 @@ def align(
         rough = _descend(few, coarse, _COARSE, intrinsics, view, start, pivot, prior, independent, _STEPS[0])[0]
         # The coarse level sees past a small object's outline, so a start may be better as it was.
         for candidate in (start, rough):
-            twist, _, cost, _ = _descend(few, fine, _FINE, intrinsics, view, candidate, pivot, prior, independent, _STEPS[1])
+            twist, _, cost, _ = _descend(
+                few, fine, _FINE, intrinsics, view, candidate, pivot, prior, independent, _STEPS[1]
+            )
             if cost < lowest:
                 best, lowest = twist, cost
     return _descend(points, fine, _FINE, intrinsics, view, best, pivot, prior, independent, _STEPS[2])

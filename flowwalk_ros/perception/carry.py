@@ -12,7 +12,12 @@ def carry_box(box: Array, flow: Array, labels: Array, label: int, width: int, he
     The cells are those that carry `label`; with `label` 0, those that come from the box's middle.
     """
     rows, columns = labels.shape
-    centre_x, centre_y, half_x, half_y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, (box[2] - box[0]) / 2, (box[3] - box[1]) / 2
+    centre_x, centre_y, half_x, half_y = (
+        (box[0] + box[2]) / 2,
+        (box[1] + box[3]) / 2,
+        (box[2] - box[0]) / 2,
+        (box[3] - box[1]) / 2,
+    )
     cell_x, cell_y = width / columns, height / rows
     reach = 1.1 if label else 0.6
     pairs, count = np.empty((rows * columns, 4)), 0
@@ -41,10 +46,16 @@ def _similarity(pairs: Array) -> tuple[float, float, float]:
         for n in range(len(pairs)):
             a, b, x, y = pairs[n, 0], pairs[n, 1], pairs[n, 2], pairs[n, 3]
             weight = 1 / (1 + ((zoom * a + shift_x - x) ** 2 + (zoom * b + shift_y - y) ** 2) / tolerance**2)
-            total, spread, product = total + weight, spread + weight * (a * a + b * b), product + weight * (a * x + b * y)
+            total, spread, product = (
+                total + weight,
+                spread + weight * (a * a + b * b),
+                product + weight * (a * x + b * y),
+            )
             old_x, old_y, new_x, new_y = old_x + weight * a, old_y + weight * b, new_x + weight * x, new_y + weight * y
         # A few cells cannot show a zoom, so it is drawn towards 1.
-        zoom = (product - (old_x * new_x + old_y * new_y) / total + 300) / (spread - (old_x**2 + old_y**2) / total + 300)
+        zoom = (product - (old_x * new_x + old_y * new_y) / total + 300) / (
+            spread - (old_x**2 + old_y**2) / total + 300
+        )
         zoom = min(max(zoom, 0.6), 1.6)
         shift_x, shift_y = (new_x - zoom * old_x) / total, (new_y - zoom * old_y) / total
     return zoom, shift_x, shift_y

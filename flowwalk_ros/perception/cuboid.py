@@ -37,7 +37,9 @@ def fit_cuboid(points: Array, label: str, ground: Ground, direction: Array | Non
 
 
 @compiled
-def _fit(points: Array, axes: Array, floor: float, bounds: Array, hint: float, certain: bool) -> tuple[Array, Array, Array]:
+def _fit(
+    points: Array, axes: Array, floor: float, bounds: Array, hint: float, certain: bool
+) -> tuple[Array, Array, Array]:
     every = len(points) // 48 + 1
     level = np.zeros((3, (len(points) + every - 1) // every))
     for n in range(level.shape[1]):
@@ -73,7 +75,9 @@ def _footprint(level: Array, heading: float, bounds: Array) -> tuple[float, floa
     cost = 0.0
     for axis in range(2):
         for n in range(count):
-            turned[n] = sine * level[0, n] + cosine * level[2, n] if axis == 0 else cosine * level[0, n] - sine * level[2, n]
+            turned[n] = (
+                sine * level[0, n] + cosine * level[2, n] if axis == 0 else cosine * level[0, n] - sine * level[2, n]
+            )
         low, high = _span(turned)
         size = min(max(high - low, bounds[0, axis]), bounds[1, axis])
         cost += 0.3 * max(high - low - bounds[0, axis], 0)

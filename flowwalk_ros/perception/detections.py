@@ -46,7 +46,9 @@ def visible(boxes: Array) -> Array:
 
 def usable(detections: Sequence[Detection], camera: Camera, settings: Settings) -> list[Detection]:
     """The detections in image pixels and clipped, without the empty, the doubtful and duplicates."""
-    ranked = sorted((found for found in detections if found.score >= settings.min_score), key=lambda found: -found.score)
+    ranked = sorted(
+        (found for found in detections if found.score >= settings.min_score), key=lambda found: -found.score
+    )
     raw = _in_image(np.array([found.box for found in ranked], float).reshape(-1, 4), camera, settings)
     boxes = clipped(raw, camera)
     index = np.flatnonzero(visible(boxes) & np.isfinite(raw).all(1))
@@ -56,7 +58,10 @@ def usable(detections: Sequence[Detection], camera: Camera, settings: Settings) 
 
 def _in_image(boxes: Array, camera: Camera, settings: Settings) -> Array:
     """Undo the detector's resizing and padding."""
-    theirs, ours = np.array([settings.detector_width, settings.detector_height]), np.array([camera.width, camera.height])
+    theirs, ours = (
+        np.array([settings.detector_width, settings.detector_height]),
+        np.array([camera.width, camera.height]),
+    )
     if not theirs.all():
         return boxes
     scale = theirs / ours if settings.detector_fit == "stretch" else np.full(2, (theirs / ours).min())

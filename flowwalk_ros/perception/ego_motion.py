@@ -56,7 +56,9 @@ def estimate_ego_motion(camera: Camera, points: Array, flow: Array, previous: De
 
 
 @compiled
-def _fit_flow(points: Array, flow: Array, intrinsics: tuple[float, ...], width: int, height: int, guess: Array) -> Array:
+def _fit_flow(
+    points: Array, flow: Array, intrinsics: tuple[float, ...], width: int, height: int, guess: Array
+) -> Array:
     """RANSAC over small sets of points, then a robust refinement on all."""
     matches, across, down = np.empty((len(points), 6)), flow[:, :, 0], flow[:, :, 1]
     for n in range(len(points)):

@@ -43,7 +43,9 @@ class Trajectory:
         """False for a jump in speed, which is what a lorry that fills the view looks like."""
         change = np.linalg.norm(motion.previous_from_current[:3, 3] / interval - self._rate[:3])
         noise = 4 * np.sqrt(np.trace(motion.covariance[:3, :3])) / interval + 0.5
-        return bool(self._unmeasured > _TRUSTED_FOR or change < noise + _MAX_ACCELERATION * interval + 3 * self._unmeasured)
+        return bool(
+            self._unmeasured > _TRUSTED_FOR or change < noise + _MAX_ACCELERATION * interval + 3 * self._unmeasured
+        )
 
     def advance(self, motion: EgoMotion | None, interval: float, previous: Detail) -> None:
         if motion is None:

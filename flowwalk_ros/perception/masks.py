@@ -34,7 +34,11 @@ def paint_masks(
     for n in range(count):
         owner[ids[n]] = n
         x0, y0, x1, y1 = boxes[n]
-        crop, across, down = logits[n], side / (1 + 2 * CROP_MARGIN) / (x1 - x0), side / (1 + 2 * CROP_MARGIN) / (y1 - y0)
+        crop, across, down = (
+            logits[n],
+            side / (1 + 2 * CROP_MARGIN) / (x1 - x0),
+            side / (1 + 2 * CROP_MARGIN) / (y1 - y0),
+        )
         middle = side * CROP_MARGIN / (1 + 2 * CROP_MARGIN) - 0.5
         line = np.empty(side, np.float32)
         for y in range(max(int(y0), 0), min(int(y1 + 0.5), height)):

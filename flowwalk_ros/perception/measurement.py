@@ -55,7 +55,11 @@ def measure_tracks(tracks: list[Track], crops: tuple[Array, Array, Array], aroun
 
     measured = Measured(instances)
     for track, box, guess, count in zip(tracks, boxes, guesses, pixels, strict=True):
-        states = _measure(track, box, guess, instances, around) if track.boxed == around.time or count > _MIN_FILL * areas(box) else None
+        states = (
+            _measure(track, box, guess, instances, around)
+            if track.boxed == around.time or count > _MIN_FILL * areas(box)
+            else None
+        )
         if states is None:
             track.in_view_since, shown = None, False
             track.box = track.box if track.expected_box is None else track.expected_box
@@ -78,11 +82,18 @@ def _measure(
     track: Track, box: Array, guess: Array, instances: Array, around: Surroundings
 ) -> tuple[ObjectState, ObjectState, Motion | None] | None:
     """The object as this frame alone shows it, and as its track has it. None if it turns out to be hidden."""
-    camera, stereo, pasts, pose = around.camera, around.stereo, around.trajectory.pasts, around.trajectory.world_from_camera
+    camera, stereo, pasts, pose = (
+        around.camera,
+        around.stereo,
+        around.trajectory.pasts,
+        around.trajectory.world_from_camera,
+    )
     state = ObjectState(track.id, track.label, track.score, tuple(box.tolist()), around.time - track.born)
     if stereo is None:
         return state, state, None
-    points = select_points(*stereo.detail, stereo.known, stereo.bias, instances, track.id, box, POINTS, camera.intrinsics)
+    points = select_points(
+        *stereo.detail, stereo.known, stereo.bias, instances, track.id, box, POINTS, camera.intrinsics
+    )
     if len(points) < MIN_POINTS:
         return state, state, None
 
@@ -96,7 +107,9 @@ def _measure(
     motion = None
     if pasts:
         in_view = around.time - (track.in_view_since or 0)
-        motion = measure_motion(camera, points, track.rigid, cuboid.centre, around.ground, pasts, [guess, *expected], in_view)
+        motion = measure_motion(
+            camera, points, track.rigid, cuboid.centre, around.ground, pasts, [guess, *expected], in_view
+        )
     track.locate(cuboid, pose, around.time, around.interval)
     assert track.position is not None
     single = replace(state, cuboid=cuboid, position_covariance=position_covariance(camera, cuboid))
@@ -123,7 +136,11 @@ def _measure(
     track.moving = state.moving
     turning = 0 if math.isnan(state.yaw_rate) else state.yaw_rate
     doubt = motion.sweep[:, None] * motion.sweep * (0.1**2 * track.rigid)
-    return with_velocity(single, motion.velocity - turning * motion.sweep, motion.covariance + doubt, state.yaw_rate), state, motion
+    return (
+        with_velocity(single, motion.velocity - turning * motion.sweep, motion.covariance + doubt, state.yaw_rate),
+        state,
+        motion,
+    )
 
 
 def _confirm_mover(track: Track, single: ObjectState, motion: Motion | None, time: float) -> bool:

@@ -9,7 +9,7 @@ from ..arrays import Array, compiled
 from .camera import Camera
 from .ground import Ground
 from .sampling import at_pixel, bilinear, still_pixel
-from .snapshot import Detail, Stereo
+from .snapshot import Detail, Stereo, Walk
 
 MAX_MOVERS = 4  # new candidates in a frame
 _MIN_CELLS = 5
@@ -18,11 +18,20 @@ _SIZES = (0.35, 16.0)  # metres across
 
 
 def unexplained_motion(
-    camera: Camera, stereo: Stereo, previous: Detail, flow: Array, confidence: Array, previous_from_current: Array
+    camera: Camera, stereo: Stereo, previous: Detail, walk: Walk, previous_from_current: Array
 ) -> Array:
-    """True for each cell of `confidence` where the walk is sure, differs from a still world's flow, and fits better."""
-    gain = _gain(stereo.known, stereo.detail[1][0], previous[1][0], flow, confidence, previous_from_current,
-                 camera.intrinsics, camera.width, camera.height)
+    """True for each cell where the walk is sure, differs from a still world's flow, and fits better."""
+    gain = _gain(
+        stereo.known,
+        stereo.detail[1][0],
+        previous[1][0],
+        walk.flow,
+        walk.confidence,
+        previous_from_current,
+        camera.intrinsics,
+        camera.width,
+        camera.height,
+    )
     return np.asarray((cv2.blur(gain, (3, 3)) > 0.12) & (gain != 0))
 
 
@@ -62,8 +71,15 @@ def mover_boxes(camera: Camera, stereo: Stereo, unexplained: Array, ground: Grou
 
 @compiled
 def _gain(
-    known: Array, now: Array, before: Array, flow: Array, confidence: Array, motion: Array,
-    intrinsics: tuple[float, ...], width: int, height: int,
+    known: Array,
+    now: Array,
+    before: Array,
+    flow: Array,
+    confidence: Array,
+    motion: Array,
+    intrinsics: tuple[float, ...],
+    width: int,
+    height: int,
 ) -> Array:
     """From -1 to 1: how much better the walk's flow fits each cell than a still world's. 0 where they agree."""
     rows, columns = confidence.shape
@@ -78,7 +94,9 @@ def _gain(
             u, v = at_pixel(across, x, y, width, height), at_pixel(down, x, y, width, height)
             # A pixel of error in disparity changes a still point's flow by this share.
             allowed = width / 1200 + math.hypot(still_x - x, still_y - y) * (0.05 + 0.5 / disparity)
-            if math.hypot(x + u - still_x, y + v - still_y) < allowed or not (0 < still_x < width and 0 < still_y < height):
+            if math.hypot(x + u - still_x, y + v - still_y) < allowed or not (
+                0 < still_x < width and 0 < still_y < height
+            ):
                 continue
             walked = rested = 0.0
             for dy in (-1.5, 0.0, 1.5):

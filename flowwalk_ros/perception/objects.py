@@ -45,8 +45,14 @@ class Motion:
 
 
 def measure_motion(
-    camera: Camera, points: Array, rigid: bool, centre: Array, ground: Ground, pasts: list[Past],
-    guesses: list[Array], age: float,
+    camera: Camera,
+    points: Array,
+    rigid: bool,
+    centre: Array,
+    ground: Ground,
+    pasts: list[Past],
+    guesses: list[Array],
+    age: float,
 ) -> Motion | None:
     """Align with the previous frame from rest and from each guessed velocity, then over a longer span.
 
@@ -81,7 +87,9 @@ def measure_motion(
     # A poor fit is often a wrong one, which its own curvature does not show.
     inverse = np.linalg.inv(information)
     spread = inverse * (0.8 / fitting) ** 4
-    covariance = _covariance(spread, past.covariance, twist, past.past_from_current, pivot, camera.intrinsics) / past.age**2
+    covariance = (
+        _covariance(spread, past.covariance, twist, past.past_from_current, pivot, camera.intrinsics) / past.age**2
+    )
     if not covariance.trace() < _USELESS**2:
         return None
     # The track has a prior of its own, so the fit's is taken out of the yaw rate again.
@@ -137,5 +145,7 @@ def _covariance(
     for i in range(3):
         for j in range(3):
             relative = (twist[i] + view[i, 3]) * (twist[j] + view[j, 3])
-            covariance[i, j] = spread[i, j] + ego[i, j] + (i == j) * sideways + along * centre[i] * centre[j] + scale * relative
+            covariance[i, j] = (
+                spread[i, j] + ego[i, j] + (i == j) * sideways + along * centre[i] * centre[j] + scale * relative
+            )
     return covariance

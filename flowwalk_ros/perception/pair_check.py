@@ -32,7 +32,9 @@ class PairCheck:
 def check_pair(left: Array, right: Array) -> PairCheck | None:
     """None where too little can be matched to tell."""
     scale = min(1, _WIDEST / left.shape[1])
-    left, right = (resized(image, (round(image.shape[1] * scale), round(image.shape[0] * scale))) for image in (left, right))
+    left, right = (
+        resized(image, (round(image.shape[1] * scale), round(image.shape[0] * scale))) for image in (left, right)
+    )
     left, right = cv2.equalizeHist(left), cv2.equalizeHist(right)
     corners, moved = track_corners(left, right)
     if len(corners) < _MIN_MATCHES:

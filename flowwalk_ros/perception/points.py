@@ -20,7 +20,14 @@ _MIN_GRADIENT = 1.2
 
 @compiled
 def select_points(
-    fine: Array, coarse: Array, known: Array, bias: Array, labels: Array, label: int, box: Array, count: int,
+    fine: Array,
+    coarse: Array,
+    known: Array,
+    bias: Array,
+    labels: Array,
+    label: int,
+    box: Array,
+    count: int,
     intrinsics: tuple[float, ...],
 ) -> Array:
     """About `count` points in `box` that carry `label`: the strongest edge in each cell of a grid."""
@@ -38,7 +45,10 @@ def select_points(
             strongest, x, y = _MIN_GRADIENT**2, -1, -1
             for row in range(top, min(top + cell, y1), step):
                 for column in range(start, min(start + cell, x1), step):
-                    across, down = left[row, column + 1] - left[row, column - 1], left[row + 1, column] - left[row - 1, column]
+                    across, down = (
+                        left[row, column + 1] - left[row, column - 1],
+                        left[row + 1, column] - left[row - 1, column],
+                    )
                     strength = across * across + 0.4 * down * down  # only upright edges show depth
                     if strength > strongest and _inside(labels, label, column, row, margin):
                         strongest, x, y = strength, column, row
@@ -59,6 +69,13 @@ def select_points(
     return points[:found]
 
 
+def vertical_offset(points: Array) -> float:
+    """Pixels by which the right image sits lower than the left. It reads low beyond about one pixel."""
+    drops = np.sort(points[:, DROP])
+    count = np.isfinite(drops).sum()
+    return float(drops[count // 2]) if count > 20 else math.nan
+
+
 @inlined
 def _inside(labels: Array, label: int, x: int, y: int, margin: int) -> bool:
     across = labels[y, x - margin] == label and labels[y, x + margin] == label
@@ -77,8 +94,16 @@ def _refined(left: Array, right: Array, x: int, y: int, start: float) -> tuple[f
             for column in range(x - 2, x + 3):
                 near = right[row, column - whole]
                 difference = near + (right[row, column - whole - 1] - near) * share - left[row, column]
-                across, down = (left[row, column + 1] - left[row, column - 1]) / 2, (left[row + 1, column] - left[row - 1, column]) / 2
-                xx, yy, xe, ye = xx + across * across, yy + down * down, xe + across * difference, ye + down * difference
+                across, down = (
+                    (left[row, column + 1] - left[row, column - 1]) / 2,
+                    (left[row + 1, column] - left[row - 1, column]) / 2,
+                )
+                xx, yy, xe, ye = (
+                    xx + across * across,
+                    yy + down * down,
+                    xe + across * difference,
+                    ye + down * difference,
+                )
                 error, energy = error + difference * difference, energy + left[row, column] ** 2
         # The network's value counts as much as a patch with the edges of noise.
         prior = 0.5 * error + 5

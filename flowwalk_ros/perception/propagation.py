@@ -22,7 +22,11 @@ class Source:
 
     def carried(self, places: Array) -> "Source":
         """The same source for a newer frame, whose cells were at `places` in the last."""
-        return Source(self.descriptors, self.labels, cv2.remap(self.places, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+        return Source(
+            self.descriptors,
+            self.labels,
+            cv2.remap(self.places, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE),
+        )  # type: ignore[call-overload]
 
 
 def cell_grid(shape: tuple[int, ...]) -> Array:

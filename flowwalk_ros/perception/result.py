@@ -33,6 +33,7 @@ class Result:
     working_width: int  # at which the networks saw the image
     vertical_offset: float  # pixels by which the right image sits lower than the left
     warnings: list[str]
+    stage_seconds: dict[str, float]
     _stereo: Stereo | None = field(repr=False)
     _walk: Array | None = field(repr=False)  # coarse, to the previous frame
     _unexplained: Array | None = field(repr=False)  # coarse: moves, but in no object
@@ -110,11 +111,20 @@ class Result:
 
 @compiled
 def _compose(
-    disparity: Array, instances: Array, slots: Array, motions: Array, walk: Array, unexplained: Array,
-    intrinsics: tuple[float, ...], with_disparity: bool,
+    disparity: Array,
+    instances: Array,
+    slots: Array,
+    motions: Array,
+    walk: Array,
+    unexplained: Array,
+    intrinsics: tuple[float, ...],
+    with_disparity: bool,
 ) -> tuple[Array, Array]:
     height, width = disparity.shape
-    flow, earlier = np.empty((height, width, 2), np.float32), np.empty((height if with_disparity else 1, width), np.float32)
+    flow, earlier = (
+        np.empty((height, width, 2), np.float32),
+        np.empty((height if with_disparity else 1, width), np.float32),
+    )
     coarse = np.arange(width) * unexplained.shape[1] // width
     for y in range(height):
         before, loose, still = earlier[y * with_disparity], unexplained[y * unexplained.shape[0] // height], motions[0]

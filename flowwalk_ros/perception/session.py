@@ -48,29 +48,38 @@ class Session:
         try:
             rig = Rig(*calibrations, self.settings.baseline, self.settings.rectify)
         except NegativeBaselineError as error:
-            check = check_pair(grey(left), grey(right)) if right is not None and right.shape[:2] == left.shape[:2] else None
+            check = (
+                check_pair(grey(left), grey(right)) if right is not None and right.shape[:2] == left.shape[:2] else None
+            )
             raise error.explained(check and check.swapped) from None
         rig.align(left, "left")
         if self.pipeline is None:
-            log.info("Loading the pipeline for %dx%d. The first time ever, it compiles for a minute", *left.shape[1::-1])
+            log.info(
+                "Loading the pipeline for %dx%d. The first time ever, it compiles for a minute", *left.shape[1::-1]
+            )
             self.pipeline = Pipeline(rig.camera, self.settings, self.backend, self._walk)
             _warm_up(self.pipeline)
         elif (rig.camera.width, rig.camera.height) != (self.pipeline.camera.width, self.pipeline.camera.height):
             self.pipeline = Pipeline(rig.camera, self.settings, self.backend, self._walk)
         else:
             self.pipeline.recalibrate(rig.camera)
-        self._rig, self._calibrations, self._suspect, self._checked_ns = rig, calibrations, True, None
+        self.rig, self._calibrations, self._suspect, self._checked_ns = rig, calibrations, True, None
         return self.pipeline
 
     def step(
-        self, calibrations: Calibrations, left: Array, right: Array | None, stamp_ns: int,
-        detections: Sequence[Detection] | None = None, world_from_camera: Array | None = None,
+        self,
+        calibrations: Calibrations,
+        left: Array,
+        right: Array | None,
+        stamp_ns: int,
+        detections: Sequence[Detection] | None = None,
+        world_from_camera: Array | None = None,
     ) -> Result:
         pipeline = self.configure(calibrations, left, right)
         pipeline.settings = self.settings
-        left = self._rig.align(left, "left")
+        left = self.rig.align(left, "left")
         if right is not None:
-            right = self._rig.align(right, "right")
+            right = self.rig.align(right, "right")
             self._check(left, right, stamp_ns)
         result = pipeline.step(left, right, stamp_ns, detections, world_from_camera)
         self._suspect = right is not None and result.known_share < _SUSPECT_SHARE

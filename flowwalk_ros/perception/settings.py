@@ -40,24 +40,36 @@ class Declared:
 
 @dataclass(frozen=True)
 class Settings(Declared):
-    backend: str = setting("auto", "What runs the networks; auto takes TensorRT where it works.", ("auto", "tensorrt", "cpu"))
+    backend: str = setting(
+        "auto", "What runs the networks; auto takes TensorRT where it works.", ("auto", "tensorrt", "cpu")
+    )
     quality: str = setting("auto", "auto is fast on a CPU and accurate on a GPU.", ("auto", "fast", "accurate"))
     models: str = setting("", "A folder written by `flowwalk export`; empty means the shipped models.")
     baseline: float = setting(0.0, "Metres between the cameras; 0 takes it from the calibration.", (0.0, 5.0))
     rectify: bool = setting(False, "The images are unrectified: rectify them with K, D and R.")
     mask_image: str = setting("", "An image that is black where the view is to be ignored, such as the bonnet.")
-    pair_tolerance: float = setting(0.008, "Seconds by which the stamps of a left and a right image may differ.", (0.0, 0.1))
-    detector_width: int = setting(0, "Width of the detector's input, if boxes are in its pixels and not the image's.", (0, 8192), True)
+    pair_tolerance: float = setting(
+        0.008, "Seconds by which the stamps of a left and a right image may differ.", (0.0, 0.1)
+    )
+    detector_width: int = setting(
+        0, "Width of the detector's input, if boxes are in its pixels and not the image's.", (0, 8192), True
+    )
     detector_height: int = setting(0, "Height of the detector's input, likewise.", (0, 8192), True)
     detector_fit: str = setting(
-        "letterbox", "How the image was fitted to that input: centred, padded at the right and bottom, or stretched.",
-        ("letterbox", "corner", "stretch"), True,
+        "letterbox",
+        "How the image was fitted to that input: centred, padded at the right and bottom, or stretched.",
+        ("letterbox", "corner", "stretch"),
+        True,
     )
     min_score: float = setting(0.3, "Boxes with a lower score are ignored.", (0.0, 1.0), True)
     max_objects: int = setting(64, "The most objects measured in a frame; the nearest are kept.", (1, 512), True)
-    min_confidence: float = setting(0.65, "Depth that is less likely than this to be right is unknown.", (0.0, 1.0), True)
+    min_confidence: float = setting(
+        0.65, "Depth that is less likely than this to be right is unknown.", (0.0, 1.0), True
+    )
     min_speed: float = setting(0.5, "Metres per second below which nothing is called moving.", (0.0, 10.0), True)
-    self_calibrate: bool = setting(True, "Learn and remove small errors of disparity from the parallax of the still world.")
+    self_calibrate: bool = setting(
+        True, "Learn and remove small errors of disparity from the parallax of the still world."
+    )
     find_movers: bool = setting(True, "Report things that move but have no box, as class unknown.", live=True)
     track_lifetime: float = setting(1.5, "Seconds for which a track outlasts its last box.", (0.0, 10.0), True)
     max_gap: float = setting(1.5, "Seconds between frames beyond which everything starts afresh.", (0.01, 10.0), True)

@@ -38,6 +38,12 @@ class Snapshot:
     stereo: Stereo | None  # None for a single camera
 
 
+@dataclass(frozen=True)
+class Walk:
+    flow: Array  # to the previous frame, in the image's pixels, at a quarter of the working size
+    confidence: Array  # that it is right, at an eighth
+
+
 def band_passed(left: Array, right: Array) -> Detail:
     height, width = left.shape
     fine = np.empty((2, height, width), np.float32)
@@ -58,7 +64,13 @@ def is_blank(image: Array) -> bool:
 
 
 def trusted_stereo(
-    camera: Camera, disparity: Array, confidence: Array, detail: Detail, bias: DisparityBias, min_confidence: float, ignored: Array | None
+    camera: Camera,
+    disparity: Array,
+    confidence: Array,
+    detail: Detail,
+    bias: DisparityBias,
+    min_confidence: float,
+    ignored: Array | None,
 ) -> Stereo:
     """Depth is known where the network is sure, the images bear it out, and no edge is straddled."""
     size = disparity.shape[::-1]
@@ -66,7 +78,9 @@ def trusted_stereo(
     agreement = both / np.sqrt((left + 0.05) * (right + 0.05))
     sure = (cv2.resize(confidence, size) >= min_confidence) & (cv2.resize(agreement, size) > _MIN_AGREEMENT)
     disparity = bias.corrected(disparity)
-    return Stereo(disparity, _without_edges(disparity, sure if ignored is None else sure & ~ignored), detail, bias.coefficients)
+    return Stereo(
+        disparity, _without_edges(disparity, sure if ignored is None else sure & ~ignored), detail, bias.coefficients
+    )
 
 
 @compiled

@@ -73,10 +73,14 @@ class Tracker:
             track.expected_box = track.predicted_box(camera, was, self._camera_from_world)
             box: Array | None = None
             if track.in_view_since is not None and self._steps:
-                carried, cells = carry_box(track.box, self._steps[-1].flow, self._ids, track.id, camera.width, camera.height)
+                carried, cells = carry_box(
+                    track.box, self._steps[-1].flow, self._ids, track.id, camera.width, camera.height
+                )
                 small = areas(track.box) < 16 * camera.width * camera.height / self._ids.size
                 if small and not cells:
-                    carried, cells = carry_box(track.box, self._steps[-1].flow, self._ids, 0, camera.width, camera.height)
+                    carried, cells = carry_box(
+                        track.box, self._steps[-1].flow, self._ids, 0, camera.width, camera.height
+                    )
                 box = carried if cells else None
             if box is None:
                 box, track.in_view_since = track.expected_box, None
@@ -98,7 +102,11 @@ class Tracker:
         looks = _mean_descriptors(self._descriptors, boxes, self._camera.width, self._camera.height)
         affinity = self._affinity(boxes, looks, [found.label for found, _ in present])
         rows, columns = linear_sum_assignment(np.where(affinity > _MIN_AFFINITY, affinity, 0), maximize=True)
-        pairs = {row: self.tracks[column] for row, column in zip(rows, columns, strict=True) if affinity[row, column] > _MIN_AFFINITY}
+        pairs = {
+            row: self.tracks[column]
+            for row, column in zip(rows, columns, strict=True)
+            if affinity[row, column] > _MIN_AFFINITY
+        }
         for track in self.tracks:
             track.missed = self.time if track.missed is None else track.missed
         for row, (found, box) in enumerate(present):
@@ -106,6 +114,12 @@ class Tracker:
             track.label, track.score, track.box, track.detected = found.label, found.score, box, True
             track.descriptor = looks[row] if track.descriptor is None else 0.8 * track.descriptor + 0.2 * looks[row]
             self._refresh(track)
+
+    def undetected_cells(self) -> Array:
+        """True outside the propagated masks of all that the detector has seen."""
+        free = np.ones(_LAST_ID + 1, bool)
+        free[[track.id for track in self.tracks if track.detected]] = False
+        return np.asarray(free[self._ids])
 
     def adopt(self, boxes: Array) -> None:
         """Take in boxes around unexplained motion. They start tracks, and keep alive those that no detector sees."""
@@ -180,7 +194,10 @@ class Tracker:
         remembered = np.array([looks[0] * 0 if track.descriptor is None else track.descriptor for track in tracks])
         likeness = (looks @ remembered.T).clip(0)
         # Detectors waver between car and truck, but do not take a person for either.
-        bulk = [np.array([(usual_size(name) or (np.nan,))[0] for name in names]) for names in (labels, [t.label for t in tracks])]
+        bulk = [
+            np.array([(usual_size(name) or (np.nan,))[0] for name in names])
+            for names in (labels, [t.label for t in tracks])
+        ]
         unlike = ((bulk[0][:, None] > 3) & (bulk[1] < 3)) | ((bulk[0][:, None] < 3) & (bulk[1] > 3))
         same = np.array(labels)[:, None] == np.array([track.label for track in tracks])
         affinity = overlaps(boxes, predicted) + 0.5 * votes + nearness * (0.3 + 0.3 * likeness)
@@ -190,7 +207,10 @@ class Tracker:
 @compiled
 def _cells(box: Array, shape: tuple[int, ...], width: int, height: int) -> tuple[range, range]:
     """The rows and columns of a grid whose cells lie in `box`; at least one of each."""
-    top, left = min(max(round(box[1] * shape[0] / height), 0), shape[0] - 1), min(max(round(box[0] * shape[1] / width), 0), shape[1] - 1)
+    top, left = (
+        min(max(round(box[1] * shape[0] / height), 0), shape[0] - 1),
+        min(max(round(box[0] * shape[1] / width), 0), shape[1] - 1),
+    )
     bottom, right = min(round(box[3] * shape[0] / height), shape[0]), min(round(box[2] * shape[1] / width), shape[1])
     return range(top, max(bottom, top + 1)), range(left, max(right, left + 1))
 

@@ -38,7 +38,9 @@ def predict(state: Array, covariance: Array, up: Array, interval: float, rigid: 
             covariance[i, j] = spread[i, j]
             if i < 3 and j < 3:
                 sideways = turn[i] * turn[j] / (speed**2 + 1e-9) * steered
-                covariance[i, j] += (_ALONG * (i == j) + (_ACROSS - _ALONG) * sideways + (_UPWARD - _ALONG) * up[i] * up[j]) * interval
+                covariance[i, j] += (
+                    _ALONG * (i == j) + (_ACROSS - _ALONG) * sideways + (_UPWARD - _ALONG) * up[i] * up[j]
+                ) * interval
     covariance[3, 3] += _STEERING * interval * (0.1 * rigid + 0.9 * steered)
     for i in range(3):
         state[i] += turn[i] * state[3] * interval
@@ -46,7 +48,9 @@ def predict(state: Array, covariance: Array, up: Array, interval: float, rigid: 
 
 
 @compiled
-def correct(state: Array, covariance: Array, up: Array, measured: Array, noise: Array, sweep: Array, span: float) -> None:
+def correct(
+    state: Array, covariance: Array, up: Array, measured: Array, noise: Array, sweep: Array, span: float
+) -> None:
     """In place, from a `Motion`'s velocity and yaw rate. That velocity is the one of half a `span` ago."""
     slope, turn = np.eye(4), _cross(up, state)
     for i in range(3):

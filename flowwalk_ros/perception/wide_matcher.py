@@ -49,7 +49,9 @@ def interpolate(flow: Array, known: Array, guide: Array) -> Array:
     alike = np.exp(-((np.linalg.norm(differences, axis=-1) / (1.5 + 0.3 * np.linalg.norm(offsets, axis=-1))) ** 2))
     design = np.concatenate([offsets, np.ones_like(offsets[..., :1])], -1)
     weighted = (design * alike[..., None]).transpose(0, 2, 1)
-    affine = np.linalg.solve(weighted @ design + np.diag([4, 4, 0.5]), weighted @ differences)[np.searchsorted(seeds, owners)]
+    affine = np.linalg.solve(weighted @ design + np.diag([4, 4, 0.5]), weighted @ differences)[
+        np.searchsorted(seeds, owners)
+    ]
     change = np.einsum("ni,nij->nj", cells - cells[owners], affine[:, :2]) + affine[:, 2]
     return np.asarray(values[owners] + change).reshape(flow.shape)
 
@@ -76,7 +78,10 @@ def _patch_match(source: Array, target: Array, seed: int) -> Array:
             row, column = divmod(cell if step > 0 else height * width - 1 - cell, width)
             reach = width
             for trial in range(13):
-                r, c = min(max(row - step * (trial == 1), 0), height - 1), min(max(column - step * (trial == 2), 0), width - 1)
+                r, c = (
+                    min(max(row - step * (trial == 1), 0), height - 1),
+                    min(max(column - step * (trial == 2), 0), width - 1),
+                )
                 x, y = offsets[r, c, 0], offsets[r, c, 1]
                 if trial > 2:
                     reach = max(reach // 2, 1)

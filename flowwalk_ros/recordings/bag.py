@@ -2,18 +2,18 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..arrays import Array
 from ..errors import InputError
-from ..messages.incoming import image_array, stamp_ns, to_calibration, to_detections, to_matrix
+from ..messages.incoming import depth_array, image_array, stamp_ns, to_calibration, to_detections, to_matrix
 from ..messages.poses import PoseBuffer, StaticTransforms
+from ..messages.sensors import TRUE_DEPTH, TRUE_OBJECTS, TRUE_ODOMETRY, to_truth
 from ..messages.topics import Topics
 from ..perception.calibration import Calibration
-from ..perception.detections import Detection
 from .bag_files import Bag
 from .bag_topics import BagTopics, find_topics
 from .frames import Frame, Recording
@@ -23,15 +23,16 @@ _MOST_WAITING = 100
 _UNPAIRED = 30
 
 
-def open_bag(path: Path, asked: Topics, pair_tolerance: float) -> Recording:
+def open_bag(path: Path, asked: Topics, pair_tolerance: float, truth: bool) -> Recording:
     losses: list[str] = []
     with Bag(path, losses) as bag:
         topics = find_topics({topic: kind for topic, kind in bag.types.items() if bag.counts[topic]}, asked)
+        topics = topics if truth else replace(topics, truth={})
         count = bag.counts[topics.images[0]]
 
     def read() -> Iterator[Frame]:
         assembler = _Assembler(topics, round(pair_tolerance * 1e9))
-        wanted = {*topics.images, *topics.infos, topics.detections or "", topics.odometry or "", "/tf_static"}
+        wanted = {*topics.images, *topics.infos, *assembler.stamped, *assembler.poses, "/tf_static"}
         with Bag(path, losses) as bag:
             for topic, message in bag.messages(wanted):
                 assembler.add(topic, message)
@@ -58,8 +59,11 @@ class _Assembler:
         self._unpaired: tuple[deque[tuple[int, Any]], ...] = deque(maxlen=_UNPAIRED), deque(maxlen=_UNPAIRED)
         self._waiting: deque[_Pair] = deque()
         self._calibrations: list[Calibration | None] = [None, None]
-        self._boxes: deque[tuple[int, list[Detection]]] = deque(maxlen=4 * _MOST_WAITING)
-        self._poses, self._transforms, self._odometry_frame = PoseBuffer(), StaticTransforms(), ""
+        per_frame = (topics.detections, topics.truth.get(TRUE_OBJECTS), topics.truth.get(TRUE_DEPTH))
+        self.stamped: dict[str, deque[Any]] = {topic: deque(maxlen=_MOST_WAITING) for topic in per_frame if topic}
+        self.poses = {topic: PoseBuffer() for topic in (topics.odometry, topics.truth.get(TRUE_ODOMETRY)) if topic}
+        self._transforms = StaticTransforms()
+        self._body_frames: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         self._nearest_gap = float("inf")
         self._missing_transform = ""
@@ -72,11 +76,11 @@ class _Assembler:
             calibration = to_calibration(message)
             if any(calibration.projection):
                 self._calibrations[self._topics.infos.index(topic)] = calibration
-        elif topic == self._topics.detections:
-            self._boxes.append((stamp_ns(message), to_detections(message)))
-        elif topic == self._topics.odometry:
-            self._poses.add(stamp_ns(message), message.pose.pose)
-            self._odometry_frame = message.child_frame_id
+        elif topic in self.stamped:
+            self.stamped[topic].append(message)
+        elif topic in self.poses:
+            self.poses[topic].add(stamp_ns(message), message.pose.pose)
+            self._body_frames[topic] = message.child_frame_id
         else:
             for entry in message.transforms:
                 self._transforms.add(entry.header.frame_id, entry.child_frame_id, to_matrix(entry.transform))
@@ -89,7 +93,23 @@ class _Assembler:
                 self._counts["uncalibrated"] += 1
                 continue
             self._counts["frames"] += 1
-            yield Frame(pair.index, pair.stamp_ns, (left, right), partial(_decode, *pair.images), self._detections(pair), self._pose(pair), frame_id=pair.images[0].header.frame_id)
+            truth = self._topics.truth
+            boxes, objects, depth = (
+                self._take(topic, pair)
+                for topic in (self._topics.detections, truth.get(TRUE_OBJECTS), truth.get(TRUE_DEPTH))
+            )
+            yield Frame(
+                pair.index,
+                pair.stamp_ns,
+                (left, right),
+                partial(_decode, *pair.images),
+                boxes and to_detections(boxes),
+                self._pose(self._topics.odometry, pair),
+                objects and to_truth(objects),
+                self._pose(truth.get(TRUE_ODOMETRY), pair),
+                depth and partial(depth_array, depth),
+                pair.images[0].header.frame_id,
+            )
 
     def report(self) -> Iterator[str]:
         counts, (left, right) = self._counts, self._topics.images
@@ -104,7 +124,7 @@ class _Assembler:
             yield f"{lone} images had no partner with the same stamp"
         if counts["uncalibrated"]:
             yield f"{counts['uncalibrated']} pairs came long before any calibration"
-        if stray := counts[self._topics.detections or ""] - counts["boxes"]:
+        if stray := counts[self._topics.detections or ""] - counts[f"used {self._topics.detections}"]:
             yield f"{stray} messages of boxes have the stamp of no pair: a detector must copy its image's stamp"
         if self._missing_transform:
             yield f"the odometry was not used: /tf_static has no transform {self._missing_transform}"
@@ -125,25 +145,33 @@ class _Assembler:
     def _complete(self, pair: _Pair) -> bool:
         if not 0 <= self._waiting[-1].stamp_ns - pair.stamp_ns < _PATIENCE_NS or len(self._waiting) > _MOST_WAITING:
             return True
-        boxed = not self._topics.detections or bool(self._boxes and self._boxes[-1][0] >= pair.stamp_ns - self._tolerance)
-        located = not self._topics.odometry or self._poses.covers(pair.stamp_ns)
-        return boxed and located and None not in self._calibrations
+        stamped = all(
+            queue and stamp_ns(queue[-1]) >= pair.stamp_ns - self._tolerance for queue in self.stamped.values()
+        )
+        return (
+            stamped
+            and all(poses.covers(pair.stamp_ns) for poses in self.poses.values())
+            and None not in self._calibrations
+        )
 
-    def _detections(self, pair: _Pair) -> list[Detection] | None:
-        entry = next((entry for entry in self._boxes if abs(entry[0] - pair.stamp_ns) <= self._tolerance), None)
-        if entry is None:
-            return None
-        self._boxes.remove(entry)
-        self._counts["boxes"] += 1
-        return entry[1]
+    def _take(self, topic: str | None, pair: _Pair) -> Any:
+        """The message on `topic` that has the pair's stamp, if there is one. Those before it go."""
+        queue = self.stamped.get(topic or "", deque())
+        for count, message in enumerate(queue, 1):
+            if abs(stamp_ns(message) - pair.stamp_ns) <= self._tolerance:
+                self.stamped[topic or ""] = deque(list(queue)[count:], queue.maxlen)
+                self._counts[f"used {topic}"] += 1
+                return message
+        return None
 
-    def _pose(self, pair: _Pair) -> Array | None:
-        world_from_body, camera = self._poses.at(pair.stamp_ns), pair.images[0].header.frame_id
-        if world_from_body is None:
+    def _pose(self, topic: str | None, pair: _Pair) -> Array | None:
+        world_from_body = self.poses[topic].at(pair.stamp_ns) if topic else None
+        if topic is None or world_from_body is None:
             return None
-        body_from_camera = self._transforms.lookup(self._odometry_frame, camera)
+        body, camera = self._body_frames[topic], pair.images[0].header.frame_id
+        body_from_camera = self._transforms.lookup(body, camera)
         if body_from_camera is None:
-            self._missing_transform = f"from {camera} to {self._odometry_frame}"
+            self._missing_transform = f"from {camera} to {body}"
             return None
         return world_from_body @ body_from_camera  # type: ignore[no-any-return]
 

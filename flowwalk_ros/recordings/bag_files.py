@@ -17,6 +17,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ..errors import InputError
+from ..files import natural_order
 from ..messages.bag_types import standard_types
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -33,7 +34,15 @@ def storage_files(path: Path) -> list[Path]:
     """A bag's files in order. `metadata.yaml` is not needed, since a power loss leaves none."""
     files = [file for file in (path.iterdir() if path.is_dir() else [path]) if not file.name.startswith(".")]
     stored = (file for file in files if re.search(r"\.(mcap|db3|bag)(\.zstd)?$", file.name) and file.is_file())
-    return sorted(stored, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
+    return sorted(stored, key=natural_order)
+
+
+def is_one_bag(folder: Path) -> bool:
+    """The files of a split bag are NAME_0, NAME_1 and so on."""
+    files = storage_files(folder)
+    splits = [re.fullmatch(r"(.*)_(\d+)\.\D.*", file.name) for file in files]
+    in_a_row = all(splits) and len({(split[1], int(split[2]) - n) for n, split in enumerate(splits) if split}) == 1
+    return len(files) == 1 or bool(files and (in_a_row or (folder / "metadata.yaml").exists()))
 
 
 class Bag(ExitStack):
@@ -71,7 +80,9 @@ class Bag(ExitStack):
         try:
             yield from messages
         except Exception as error:
-            self._lose(f"{path} is cut off or damaged ({error or type(error).__name__}): the messages after that point are lost")
+            self._lose(
+                f"{path} is cut off or damaged ({error or type(error).__name__}): the messages after that point are lost"
+            )
 
     def _lose(self, text: str) -> None:
         if text not in self._losses:

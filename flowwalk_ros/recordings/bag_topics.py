@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import InputError
+from ..messages.sensors import TRUE_DEPTH, TRUE_OBJECTS, TRUE_ODOMETRY
 from ..messages.topics import Topics
 
 _IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _DETECTIONS = ("vision_msgs/msg/Detection2DArray", "yolo_msgs/msg/DetectionArray")
 _SIDES = (("left", "right"), ("Left", "Right"), ("infra1", "infra2"), ("cam0", "cam1"), ("_00", "_01"), ("_02", "_03"))
+_TRUTH = {TRUE_OBJECTS: "sensor_msgs/msg/PointCloud2", TRUE_ODOMETRY: "nav_msgs/msg/Odometry", TRUE_DEPTH: _IMAGES[0]}
 _OUR_OWN = re.compile(r"(^|/)(visual_odometry$|truth/)")
 
 
@@ -20,6 +22,7 @@ class BagTopics:
     infos: tuple[str, str]
     detections: str | None
     odometry: str | None
+    truth: dict[str, str]  # the bag's name for each of the truth topics that it has
 
 
 def find_topics(types: Mapping[str, str], asked: Topics) -> BagTopics:
@@ -44,13 +47,23 @@ def find_topics(types: Mapping[str, str], asked: Topics) -> BagTopics:
         return found[0] if found else None
 
     images = having(*_IMAGES)
-    rights = {left: left.replace(a, b) for left in images for a, b in _SIDES if a in left and left.replace(a, b) in images}
-    lefts = [left for left in rights if left.removesuffix("/compressed") == left or left.removesuffix("/compressed") not in rights]
+    rights = {
+        left: left.replace(a, b) for left in images for a, b in _SIDES if a in left and left.replace(a, b) in images
+    }
+    lefts = [
+        left
+        for left in rights
+        if left.removesuffix("/compressed") == left or left.removesuffix("/compressed") not in rights
+    ]
     # One camera's raw and rectified streams are one pair. Those of two cameras are two.
     rectified = {re.sub(r"/[^/]*rect.*", "", left) for left in lefts if "rect" in left}
     lefts = [left for left in lefts if "rect" in left or re.sub(r"/[^/]*(raw|image).*", "", left) not in rectified]
     left = choose("left_image", images, lefts, "stereo pair")
-    right = choose("right_image", images, [rights[left]] if left in rights else [], "right image") if asked.right_image != Topics().right_image else rights.get(left or "")
+    right = (
+        choose("right_image", images, [rights[left]] if left in rights else [], "right image")
+        if asked.right_image != Topics().right_image
+        else rights.get(left or "")
+    )
     if left is None or right is None:
         raise refuse("the bag has no stereo pair of image topics", "left_image and --right-image")
 
@@ -72,4 +85,10 @@ def find_topics(types: Mapping[str, str], asked: Topics) -> BagTopics:
         (info("left_info", left, right), info("right_info", right, left)),
         choose("detections", boxes, boxes, "topic of detections"),
         choose("odometry", odometry, odometry if len(odometry) == 1 else [], "odometry"),
+        {
+            name: topic
+            for name, kind in _TRUTH.items()
+            for topic in types
+            if topic.endswith(f"/{name}") and types[topic] == kind
+        },
     )

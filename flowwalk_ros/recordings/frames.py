@@ -21,6 +21,7 @@ class Frame:
     world_from_camera: Array | None = None  # from the vehicle's odometry
     truth: list[TrueObject] | None = None  # for scoring, where the recording has labels
     true_pose: Array | None = None  # likewise: world_from_camera
+    true_depth: Callable[[], Array] | None = None
     frame_id: str = "camera_left_optical"
 
 

@@ -23,6 +23,15 @@ def split_folder(path: Path) -> Path:
     return next((path / name for name in ("training", "testing") if (path / name).is_dir()), path)
 
 
+def is_kitti(path: Path) -> bool:
+    return any((split_folder(path) / name).is_dir() for name in ("image_0", "image_2", "image_00", "image_02"))
+
+
+def tracking_sequences(path: Path) -> list[str]:
+    """Empty for any other layout."""
+    return sorted(child.name for child in split_folder(path).glob("image_02/[0-9]*") if child.is_dir())
+
+
 def open_kitti(path: Path, sequence: str | None, truth: bool = False) -> Recording | None:
     """The recording in the folder `path`, or None if it has none of KITTI's layouts. `truth` adds labels and GPS."""
     root = split_folder(path)
@@ -37,7 +46,7 @@ def open_kitti(path: Path, sequence: str | None, truth: bool = False) -> Recordi
             recording = _recording(path.name, [f / "data" for f in raw], calibration, left, raw[0] / "timestamps.txt")
             return with_raw_truth(recording, root / "oxts" / "data", calibration, left) if truth else recording
         if all(folder.is_dir() for folder in raw):
-            names = sorted(child.name for child in raw[0].iterdir() if child.is_dir())
+            names = tracking_sequences(path)
             if sequence is None and len(names) == 1:
                 sequence = names[0]
             if sequence not in names:

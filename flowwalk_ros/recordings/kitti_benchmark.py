@@ -51,7 +51,9 @@ def benchmark_scenes(path: Path) -> list[BenchmarkScene]:
             for file in sorted((root / str(folder)).glob("[0-9]" * 6 + "_1[01].*")):
                 if file.suffix.lower() in IMAGE_SUFFIXES:
                     files.setdefault(int(file.stem[:6]), {})[eye, int(file.stem[7:9])] = file
-        if scenes := [BenchmarkScene(root, number, found, int(camera)) for number, found in files.items() if (0, 10) in found]:
+        if scenes := [
+            BenchmarkScene(root, number, found, int(camera)) for number, found in files.items() if (0, 10) in found
+        ]:
             return scenes
     return []
 

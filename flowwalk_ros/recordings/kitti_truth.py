@@ -44,7 +44,9 @@ def with_tracking_truth(recording: Recording, root: Path, camera: int) -> Record
     return _with_truth(recording, poses, objects, bool(gps))
 
 
-def _with_truth(recording: Recording, poses: dict[int, Array], objects: dict[int, list[TrueObject]] | None, gps: bool) -> Recording:
+def _with_truth(
+    recording: Recording, poses: dict[int, Array], objects: dict[int, list[TrueObject]] | None, gps: bool
+) -> Recording:
     def read() -> Iterator[Frame]:
         for frame in recording.read():
             truth = objects and [
@@ -62,7 +64,9 @@ def _visual_poses(recording: Recording) -> dict[int, Array]:
     for frame in recording.read():
         left, right = map(grey, frame.decode())
         if previous is not None:
-            motion = corner_motion(Rig(*frame.calibrations).camera, left, previous, baseline.disparity(left, right, fill=False))
+            motion = corner_motion(
+                Rig(*frame.calibrations).camera, left, previous, baseline.disparity(left, right, fill=False)
+            )
             if motion is None:
                 break
             pose = pose @ motion
@@ -98,7 +102,11 @@ def read_poses(files: list[Path], rows: Rows, camera: int) -> list[Array] | None
         result[:3, : len(values or ()) // 3] = np.reshape(values or (), (3, -1))
         return result if values else None
 
-    chain = matrix("R_rect", "R0_rect", "R_rect_00"), matrix("Tr_velo_cam", "Tr_velo_to_cam"), matrix("Tr_imu_velo", "Tr_imu_to_velo")
+    chain = (
+        matrix("R_rect", "R0_rect", "R_rect_00"),
+        matrix("Tr_velo_cam", "Tr_velo_to_cam"),
+        matrix("Tr_imu_velo", "Tr_imu_to_velo"),
+    )
     fixes = np.array([row[:6] for file in files for row in _table(file, 6)], float).reshape(-1, 6)
     if any(link is None for link in chain) or not len(fixes):
         return None
@@ -118,8 +126,15 @@ def read_labels(path: Path, camera_from_labels: Array) -> dict[int, list[TrueObj
         frame, number, truncated, hidden, _, x0, y0, x1, y1, height, _, _, x, y, z = map(float, row[:2] + row[3:16])
         found = frames.setdefault(int(frame), [])
         if row[2] != "DontCare":
-            centre, clear = transform(camera_from_labels, np.array([x, y - height / 2, z])), truncated == 0 and hidden <= 1
-            found.append(TrueObject(int(number), _CLASSES.get(row[2], "person"), (x0, y0, x1, y1), centre, np.full(3, np.nan), clear))
+            centre, clear = (
+                transform(camera_from_labels, np.array([x, y - height / 2, z])),
+                truncated == 0 and hidden <= 1,
+            )
+            found.append(
+                TrueObject(
+                    int(number), _CLASSES.get(row[2], "person"), (x0, y0, x1, y1), centre, np.full(3, np.nan), clear
+                )
+            )
     return frames
 
 

@@ -1,35 +1,102 @@
 """Opens a recording of whatever kind it is."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import InputError
 from ..messages.topics import Topics
+from ..perception.detections import Detection
+from ..perception.settings import Settings
+from ..street.layouts import demo_street
 from .bag import open_bag
-from .bag_files import storage_files
+from .bag_files import is_one_bag, storage_files
 from .detections_csv import read_detections
 from .frames import Frame, Recording
-from .kitti import open_kitti
+from .kitti import is_kitti, open_kitti, tracking_sequences
+from .street import street_recording
+
+STREET = "street"  # names the rendered street, where no such file exists
 
 
-def open_recording(
-    path: Path, sequence: str | None = None, detections: Path | None = None, topics: Topics | None = None,
-    pair_tolerance: float = 0.008, truth: bool = False,
-) -> Recording:
-    """`detections` is a CSV file, which then takes the place of a bag's own boxes."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    recording = open_kitti(path, sequence, truth) if path.is_dir() else None
-    if recording is None and storage_files(path):
-        recording = open_bag(path, topics or Topics(), pair_tolerance)
-    if recording is None:
-        raise InputError(f"{path} is not a bag, nor a KITTI raw, odometry or tracking folder with both cameras")
-    if detections is None:
+@dataclass(frozen=True)
+class Source:
+    """Where a recording is, and where its boxes come from if not from the recording itself."""
+
+    path: Path
+    sequence: str | None = None
+    detections: Path | None = None  # a CSV file
+    detector: str | None = None  # an ONNX file, or "" for the built-in one
+    topics: Topics = field(default_factory=Topics)
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} {self.sequence}" if self.sequence else str(self.path)
+
+    def with_detections(self, csv: Path | None) -> "Source":
+        return replace(self, detections=csv)
+
+    def absolute(self) -> "Source":
+        return replace(
+            self,
+            path=self.path.absolute() if self.path.exists() else self.path,
+            detections=self.detections and self.detections.absolute(),
+        )
+
+    def open(
+        self, settings: Settings | None = None, truth: bool = False, label_boxes_every: int | None = None
+    ) -> Recording:
+        """`truth` adds labels and GPS. With `label_boxes_every`, labelled boxes stand in for a detector on every nth frame."""
+        settings = settings or Settings()
+        recording = self._plain(settings, truth)
+        if self.detections:
+            boxes = read_detections(self.detections)
+            return _with_boxes(recording, lambda frame: boxes.get(frame.index))
+        if self.detector is not None:
+            from ..perception.detector import Detector
+
+            detector = Detector(self.detector, settings)
+            return _with_boxes(recording, lambda frame: detector.detect_in(frame.calibrations[0], frame.decode()[0]))
+        if label_boxes_every is None:
+            return recording
+        every = label_boxes_every
+        return _with_boxes(recording, lambda frame: _labelled(frame) if every and frame.index % every == 0 else None)
+
+    def _plain(self, settings: Settings, truth: bool) -> Recording:
+        if not self.path.exists():
+            if str(self.path) == STREET:
+                return street_recording(demo_street())
+            raise InputError(f"{self.path} does not exist")
+        recording = open_kitti(self.path, self.sequence, truth) if self.path.is_dir() else None
+        if recording is None and storage_files(self.path):
+            if self.path.is_dir() and not is_one_bag(self.path):
+                raise InputError(f"{self.path} holds several bags: name one")
+            recording = open_bag(self.path, self.topics, settings.pair_tolerance, truth)
+        if recording is None:
+            raise InputError(
+                f"{self.path} is not a bag, nor a KITTI raw, odometry or tracking folder with both cameras"
+            )
         return recording
-    boxes, frames = read_detections(detections), recording.read
 
-    def read() -> Iterator[Frame]:
-        return (replace(frame, detections=boxes.get(frame.index)) for frame in frames())
 
-    return replace(recording, read=read)
+def expand(source: Source) -> list[Source]:
+    """A KITTI tracking folder stands for all its sequences, and a folder of recordings for those."""
+    path = source.path
+    if not source.sequence and (names := tracking_sequences(path)):
+        return [replace(source, sequence=name) for name in names]
+    if not path.is_dir() or is_kitti(path) or is_one_bag(path):
+        return [source]
+    inner = (child for child in sorted(path.iterdir()) if storage_files(child) or is_kitti(child))
+    return [each for child in inner for each in expand(replace(source, path=child))] or [source]
+
+
+def _labelled(frame: Frame) -> list[Detection] | None:
+    return (
+        frame.detections
+        if frame.truth is None or frame.detections is not None
+        else [true.detection for true in frame.truth]
+    )
+
+
+def _with_boxes(recording: Recording, boxes: Callable[[Frame], list[Detection] | None]) -> Recording:
+    return replace(recording, read=lambda: (replace(frame, detections=boxes(frame)) for frame in recording.read()))

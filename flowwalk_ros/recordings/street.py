@@ -19,7 +19,16 @@ def street_recording(scene: Scene, count: int = DEMO_FRAMES, rate: float = 10) -
             view = scene.view(index / rate)
             seen = [found for found in view.objects if found.detectable]
             calibrations, stamp_ns = Calibration.pair(scene.camera), round(index * 1e9 / rate)
-            yield Frame(index, stamp_ns, calibrations, partial(_images, view), [found.detection for found in seen], truth=seen, true_pose=view.world_from_camera)
+            yield Frame(
+                index,
+                stamp_ns,
+                calibrations,
+                partial(_images, view),
+                [found.detection for found in seen],
+                truth=seen,
+                true_pose=view.world_from_camera,
+                true_depth=partial(getattr, view, "depth"),
+            )
 
     return Recording("street", count, read)
 

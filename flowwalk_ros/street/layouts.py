@@ -1,6 +1,7 @@
 """Whole scenes: the demo's street, and endless random ones."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,6 +31,25 @@ def demo_street(camera: Camera = DEMO_CAMERA, seed: int = 3) -> Scene:
     light = np.array([-0.45, -0.75, -0.48, 0.55, 1.0, -1.3, CLOUD * VARIANTS])
     mount = rigid((0, 0, 0), (0, -1.6, 0))
     return Scene(camera, Arc(speed=6.0, yaw_rate=0.004), mount, bodies, atlas, light, (0.003, 0.002, 0.002))
+
+
+def busy_street(camera: Camera) -> Scene:
+    """A wide road with more than fifty road users in view, for timing."""
+    atlas, rng = procedural_atlas(), np.random.default_rng(1)
+    props, demo = Props(rng, len(atlas)), demo_street(camera)
+    bodies = _scenery(props, left=-22, right=22, reach=130, built_up=0.9)
+    for x, z, heading, speed in (
+        (-3.5, 17, math.pi, 6),
+        (0.3, 19, 0, 7),
+        (3.8, 12, 0, 0),
+        (7.5, 24, 0, 8),
+        (-8, 25, 0, 0),
+    ):
+        bodies.append(Body(props.vehicle(), Arc(x, z, heading, speed), "car"))
+    for bearing in np.linspace(-0.75, 0.75, 80):
+        z = rng.uniform(14, 27)
+        bodies.append(Body(props.person(0.3), Arc(bearing * z, z + 3, rng.uniform(-3, 3), 1.3), "person"))
+    return replace(demo, bodies=bodies)
 
 
 def random_street(camera: Camera, rng: np.random.Generator, atlas: Array) -> Scene:

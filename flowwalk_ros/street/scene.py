@@ -129,8 +129,7 @@ class Scene:
     @cached_property
     def solids(self) -> Array:
         rows = [
-            (np.divide(part.size, 2), part.taper, part.roundness, *vars(part.finish).values())
-            for part in self._parts
+            (np.divide(part.size, 2), part.taper, part.roundness, *vars(part.finish).values()) for part in self._parts
         ]
         return np.array(rows, SOLID)
 

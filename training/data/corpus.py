@@ -14,6 +14,7 @@ from rich.progress import track
 from flowwalk_ros.errors import InputError
 from flowwalk_ros.files import cache_folder
 from flowwalk_ros.perception.images import grey, read_image
+from flowwalk_ros.perception.settings import Settings
 from flowwalk_ros.recordings.frames import Recording
 from flowwalk_ros.recordings.kitti import IMAGE_SUFFIXES
 
@@ -28,7 +29,7 @@ class Sources:
     recordings: Sequence[Recording] = ()
     pairs: Sequence[Path] = ()  # folders with `left/` and `right/`
     textures: Sequence[Path] = ()  # folders of photographs for the renderer
-    rectify: bool = False
+    settings: Settings = field(default_factory=Settings)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def prepare_corpus(sources: Sources, plain_renders: int, textured_renders: int) 
     runs: list[list[Path]] = []
     boxed: list[Boxed] = []
     for recording in track(sources.recordings, "Labelling recordings", disable=not sources.recordings):
-        more_runs, more_boxed = prepare_recording(recording, cache / "real", sources.rectify)
+        more_runs, more_boxed = prepare_recording(recording, cache / "real", sources.settings)
         runs, boxed = runs + more_runs, boxed + more_boxed
     for folder in sources.pairs:
         runs += prepare_pairs(folder, cache / "real")

@@ -48,7 +48,10 @@ def clip_crop(images: list[Array], size: tuple[int, int], rng: np.random.Generat
     """
     window, light = random_window(images[0].shape, size, rng), Light(rng)
     plain = [cut(image, _jolted(window, size, rng), size) for image in images]
-    return {"frames": np.stack([light(image) for image in plain]), "plain_frames": np.stack([_halved(image) for image in plain])}
+    return {
+        "frames": np.stack([light(image) for image in plain]),
+        "plain_frames": np.stack([_halved(image) for image in plain]),
+    }
 
 
 def reversed_in_time(example: Example, earlier: Example) -> Example:

@@ -38,12 +38,12 @@ class Boxed:
     motion: Array
 
 
-def prepare_recording(recording: Recording, cache: Path, rectify: bool) -> tuple[list[list[Path]], list[Boxed]]:
+def prepare_recording(recording: Recording, cache: Path, settings: Settings) -> tuple[list[list[Path]], list[Boxed]]:
     """Store each frame that is not stored yet. Returns them as runs of consecutive frames, and those with boxes."""
     runs: list[list[Path]] = []
     boxed: list[Boxed] = []
     last: tuple[int, Camera] | None = None
-    for stamp_ns, camera, left, right, boxes in _pairs(recording, rectify):
+    for stamp_ns, camera, left, right, boxes in _pairs(recording, settings):
         if last is None or camera != last[1] or not 0 < stamp_ns - last[0] < _LONGEST_GAP_NS:
             runs.append([])
         previous = runs[-1][-1] if runs[-1] else None
@@ -90,7 +90,7 @@ def _reduced(image: Array) -> Array:
     return resized(image, (round(image.shape[1] * scale), round(image.shape[0] * scale)))
 
 
-def _pairs(recording: Recording, rectify: bool) -> Iterator[tuple[int, Camera, Array, Array, Array]]:
+def _pairs(recording: Recording, settings: Settings) -> Iterator[tuple[int, Camera, Array, Array, Array]]:
     """Grey pairs and their boxes, at about the size and rate at which the networks see them."""
     rigs: dict[object, Rig] = {}
     last_ns = None
@@ -105,8 +105,16 @@ def _pairs(recording: Recording, rectify: bool) -> Iterator[tuple[int, Camera, A
         last_ns = frame.stamp_ns
         if frame.calibrations not in rigs:
             raw = images[0].shape[1::-1] == frame.calibrations[0].raw_size
-            rigs[frame.calibrations] = Rig(*frame.calibrations, rectify=rectify or raw)
+            rigs[frame.calibrations] = Rig(*frame.calibrations, settings.baseline, settings.rectify or raw)
         rig = rigs[frame.calibrations]
-        left, right = (_reduced(rig.align(grey(image), side)) for image, side in zip(images, ("left", "right"), strict=True))
-        boxes = np.array([found.box for found in usable(frame.detections or [], rig.camera, Settings())]).reshape(-1, 4)
-        yield frame.stamp_ns, rig.camera.resized(*left.shape[::-1]), left, right, boxes * left.shape[1] / rig.camera.width
+        left, right = (
+            _reduced(rig.align(grey(image), side)) for image, side in zip(images, ("left", "right"), strict=True)
+        )
+        boxes = np.array([found.box for found in usable(frame.detections or [], rig.camera, settings)]).reshape(-1, 4)
+        yield (
+            frame.stamp_ns,
+            rig.camera.resized(*left.shape[::-1]),
+            left,
+            right,
+            boxes * left.shape[1] / rig.camera.width,
+        )

@@ -24,6 +24,18 @@ def checked_disparity(left: Array, right: Array) -> Array:
     return np.where(agrees & ~at_edge & ~blank, disparity, np.nan)
 
 
+def without_hollows(disparity: Array) -> Array:
+    """Drop labels, at stride 2, that lie well behind those on both sides of them.
+
+    A matcher sees through a car's windows, and into its reflections. Real gaps go too, but renders teach those.
+    """
+    closed = [
+        cv2.morphologyEx(np.nan_to_num(disparity), cv2.MORPH_CLOSE, np.ones(span, np.uint8))
+        for span in ((1, 61), (31, 1))
+    ]
+    return np.where(np.maximum(*closed) - disparity > 2, np.nan, disparity)
+
+
 def checked_flow(camera: Camera, source: Array, target: Array, disparity: Array) -> Array:
     """The flow of a still world where the images bear it out, and DIS on what clearly moves otherwise."""
     pixels, matcher = camera.pixels(), Baseline()

@@ -31,7 +31,9 @@ def hinge_sd_loss(source: Tensor, target: Tensor, flow: Tensor, strategy: str, p
     truth, known = labels_on(flow, source)
     truth = truth / stride
     weights = known * stays(truth)
-    anchor, places, truth, weights = (part[..., ::2, ::2] for part in (source.float(), pixel_grid(truth) + truth, truth, weights))
+    anchor, places, truth, weights = (
+        part[..., ::2, ::2] for part in (source.float(), pixel_grid(truth) + truth, truth, weights)
+    )
     matched = length(anchor - sample(target, places))
     false = length(anchor - sample(target, places + negative_offsets(truth, stride, strategy, pace), "border"))
 

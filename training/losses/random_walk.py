@@ -80,4 +80,6 @@ def inner(features: Features) -> Features:
 def boundary_loss(cropped: Tensor, forward: Tensor, backward: Tensor) -> Tensor:
     """Flow on `inner` features must equal flow on the whole, which teaches motion that leaves the frame."""
     middle = (..., slice(8, -8), slice(8, -8))
-    return weighted_mean(length(4 * (cropped - forward.detach()[middle])).log1p(), unoccluded(forward, backward)[middle])
+    return weighted_mean(
+        length(4 * (cropped - forward.detach()[middle])).log1p(), unoccluded(forward, backward)[middle]
+    )

@@ -49,7 +49,9 @@ def motion_losses(views: Views, other_image: Tensor, boxes: Tensor, estimate: Ob
 
     # Per box. Moving pixels are so few that a loss on the whole frame alone would learn zero motion.
     pixels = crop_pixels(boxes, _SIDE)
-    flow, mask = (functional.interpolate(part, (_SIDE, _SIDE), mode="bilinear") for part in (estimate.flow, estimate.mask))
+    flow, mask = (
+        functional.interpolate(part, (_SIDE, _SIDE), mode="bilinear") for part in (estimate.flow, estimate.mask)
+    )
     disparity = per_box(read(views.disparity, pixels, 2), _SIDE).clamp(min=0.3)
     points = unproject(pixel_grid(flow), disparity, box_intrinsics(views.intrinsics, boxes, _SIDE)) + flow
     box_error, box_geometric, inside = errors(pixels, points.view(batch, count, 3, -1).transpose(1, 2), _SIDE)
@@ -57,7 +59,9 @@ def motion_losses(views: Views, other_image: Tensor, boxes: Tensor, estimate: Ob
 
     # On the whole frame, through which the masks of what moves learn without labels.
     pixels = pixel_grid(views.disparity) * 2 + 0.5
-    points = unproject(pixels, views.disparity.clamp(min=0.3), views.intrinsics) + composed_flow(estimate, boxes, pixels)
+    points = unproject(pixels, views.disparity.clamp(min=0.3), views.intrinsics) + composed_flow(
+        estimate, boxes, pixels
+    )
     frame_error, frame_geometric, inside = errors(pixels.expand(batch, -1, -1, -1), points, None)
     return {
         "box_photometric": weighted_mean(box_error, on_object),

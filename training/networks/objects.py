@@ -151,4 +151,6 @@ def _agreement(views: Views, boxes: Tensor) -> Tensor:
     reference, right = in_both(pixels, disparity, views.left, views.right)
     others = [right, *in_both(still[:, :2], still[:, 2:], views.other_left, views.other_right)]
     gates = has_depth, has_motion, has_motion
-    return torch.cat([(reference * other).sum(1, keepdim=True) * gate for other, gate in zip(others, gates, strict=True)], 1)
+    return torch.cat(
+        [(reference * other).sum(1, keepdim=True) * gate for other, gate in zip(others, gates, strict=True)], 1
+    )

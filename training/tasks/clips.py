@@ -29,7 +29,9 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
         scales = (zip(*(walk.transitions for walk in walks), strict=True) for walks in (forward, backward))
         found["cycle"] = torch.stack([random_walk.cycle_loss(*scale) for scale in zip(*scales, strict=True)]).mean()
     if lesson.wants("flow_smoothness"):
-        found["flow_smoothness"] = torch.stack([smoothness_loss(step.flow, plain[0]) for step in there.transitions]).mean()
+        found["flow_smoothness"] = torch.stack(
+            [smoothness_loss(step.flow, plain[0]) for step in there.transitions]
+        ).mean()
     if lesson.wants("feature"):
         found["feature"] = random_walk.feature_loss(*pairs[0], there, back)
     if lesson.wants("census"):

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..data.corpus import Corpus
 from ..data.crops import Example, match_crop
+from ..data.weak_labels import without_hollows
 from ..losses.descriptors import hinge_sd_loss
 from ..losses.labels import flow_loss, stereo_loss
 from ..losses.photometric import smoothness_loss, stereo_photometric_loss
@@ -14,7 +15,10 @@ from .task import Batch, Lesson
 
 def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
     real = rng.uniform() < lesson.stage.real_share
-    return match_crop(corpus.real(rng) if real else corpus.render(rng), lesson.stage.crop, rng)
+    crop = match_crop(corpus.real(rng) if real else corpus.render(rng), lesson.stage.crop, rng)
+    if real and lesson.stage.drop_hollows:
+        crop["disparity"][0] = without_hollows(crop["disparity"][0])
+    return crop
 
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:

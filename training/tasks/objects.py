@@ -44,7 +44,9 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
 def four_views(model: Model, batch: Batch, lesson: Lesson) -> Views:
     """What the other networks make of two stereo pairs."""
     left, right, other_left, other_right = model.encode(*(batch[name] for name in IMAGES))
-    now, then = (model.stereo(*pair, lesson.quality.stereo_passes) for pair in ((left, right), (other_left, other_right)))
+    now, then = (
+        model.stereo(*pair, lesson.quality.stereo_passes) for pair in ((left, right), (other_left, other_right))
+    )
     return Views(
         batch["left"],
         *(features.stride8 for features in (left, right, other_left, other_right)),

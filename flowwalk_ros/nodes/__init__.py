@@ -1,0 +1,1 @@
+"""The rclpy nodes. This is the only package that imports ROS."""
