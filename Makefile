@@ -37,4 +37,5 @@ $(TEST_ENV)/installed: setup.py $(wildcard test/requirements*.txt)
 	touch $(TEST_ENV)/COLCON_IGNORE
 	$(TEST_ENV)/bin/pip install --quiet -e '.[train,cluster]' -r test/requirements.txt \
 		$(if $(ROS_DISTRO),$(if $(filter humble jazzy,$(ROS_DISTRO)),'numpy<2'),-r test/requirements-ros.txt)
+	$(if $(ROS_DISTRO),,$(TEST_ENV)/bin/python test/standins/install.py)
 	touch $@

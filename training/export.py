@@ -52,7 +52,7 @@ def _walk(model: Model, inputs: Tensors, fine: bool, regress: bool = True) -> Te
 def _objects(model: Model, inputs: Tensors) -> Tensors:
     descriptors = (_features(inputs, f"{view}_").stride8 for view in ("left", "right", "other_left", "other_right"))
     named = {name: inputs[name] for name in Views._fields[5:]} | {"flow": inputs["flow"].permute(0, 3, 1, 2)}
-    views = Views(inputs["left_image"], *descriptors, **named)  # type: ignore[misc]
+    views = Views(inputs["left_image"], *descriptors, **named)
     return dict(zip(("mask", "moving", "object_flow"), model.objects(views, inputs["boxes"]), strict=True))
 
 

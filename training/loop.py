@@ -1,8 +1,9 @@
 """One stage of a recipe, on Lightning."""
 
+import logging
 import os
+import warnings
 from collections.abc import Iterator
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from .recipe import Stage
 from .tasks import clips, matches, motion, objects
 from .tasks.task import Batch, Lesson, Task
 
+log = logging.getLogger(__name__)
 TASKS: dict[str, Task] = {"matches": matches, "clips": clips, "objects": objects, "motion": motion}
 _WARM_UP = 60  # steps
 _FALLING = 0.7  # the share of a stage over which the learning rate falls
@@ -120,6 +122,9 @@ def fit(module: StageModule, folder: Path, devices: int, machines: int) -> bool:
     """Train, or carry on from `folder`. Returns whether this is the process that writes results."""
     half = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
     resume = folder / "resume.ckpt"
+    if resume.exists():
+        log.info("Resuming from %s", resume)
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     trainer = lightning.Trainer(
         devices=devices,
         num_nodes=machines,
@@ -131,10 +136,14 @@ def fit(module: StageModule, folder: Path, devices: int, machines: int) -> bool:
         logger=TensorBoardLogger(folder, name="", version=""),
         log_every_n_steps=7,
         callbacks=[
-            ModelCheckpoint(folder, resume.stem, train_time_interval=timedelta(minutes=1), enable_version_counter=False)
+            ModelCheckpoint(
+                folder, resume.stem, every_n_train_steps=module.stage.save_every, enable_version_counter=False
+            )
         ],
         enable_model_summary=False,
     )
     module.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    trainer.fit(module, ckpt_path=resume if resume.exists() else None, weights_only=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="lightning")  # advice on loaders and epochs, which does not apply
+        trainer.fit(module, ckpt_path=resume if resume.exists() else None, weights_only=True)
     return trainer.is_global_zero

@@ -19,11 +19,11 @@ class Pictures(lightning.Callback):
         self._images = [torch.from_numpy(example[name])[None] for name in ("left", "right", "other")]
 
     @torch.no_grad()
-    def on_train_batch_end(self, trainer: Any, module: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, *_: Any, **__: Any) -> None:
         if trainer.global_step % _EVERY != 1 or not trainer.is_global_zero:
             return
-        model, left = module.model, self._images[0][0, 0].numpy().astype(np.uint8)
-        features = model.encode(*(image.to(module.device) for image in self._images))
+        model, left = pl_module.model, self._images[0][0, 0].numpy().astype(np.uint8)
+        features = model.encode(*(image.to(pl_module.device) for image in self._images))
         disparity = 2 * model.stereo(features[0], features[1], 1).disparity[0, 0]
         flow = 4 * model.walk(features[0], features[2], False).flow[0].permute(1, 2, 0)
         panels = np.dstack([left] * 3), colour_disparity(disparity.cpu().numpy()), colour_flow(flow.cpu().numpy())

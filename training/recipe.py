@@ -45,6 +45,7 @@ class Stage(BaseModel):
     drop_hollows: bool = False  # leave out real labels that lie behind their surroundings, as glass makes them
     longest_cycle: int = Field(4, ge=2, le=8)
     negatives: Literal["near", "interleaved", "spci"] = "spci"
+    save_every: PositiveInt = 250  # steps between the points that a killed run resumes from
     regressor: bool = True  # without it, `clips` trains the non-parametric walk
 
     @property

@@ -31,7 +31,7 @@ class Scores:
 
 
 def train(recipe: Recipe, sources: Sources, out: Path, devices: int = 1, machines: int = 1) -> Scores | None:
-    """Writes `out/checkpoint.pt`. Run again after a kill, it carries on from its last minute."""
+    """Writes `out/checkpoint.pt`. Run again after a kill, it carries on from its last saved step."""
     lightning.seed_everything(recipe.seed, verbose=False)
     model = Model.load(recipe.start) if recipe.start else Model()
     if any(stage.needs_video for stage in recipe.stages) and not (sources.recordings or sources.pairs):

@@ -31,7 +31,8 @@ def _declared(group: type[Declared], *names: str) -> Callable[[_Command], _Comma
     options = []
     for entry in fields(group):
         if entry.name in names or not names:
-            kind, allowed = type(entry.default), entry.metadata["allowed"]
+            kind: type = type(entry.default)
+            allowed = entry.metadata["allowed"]
             form = (
                 {"is_flag": True}
                 if kind is bool
@@ -41,7 +42,7 @@ def _declared(group: type[Declared], *names: str) -> Callable[[_Command], _Comma
                 click.option(
                     f"--{entry.name.replace('_', '-')}", default=None, help=entry.metadata["description"], **form
                 )
-            )  # type: ignore[arg-type]
+            )
     return _together(*options)
 
 

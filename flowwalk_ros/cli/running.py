@@ -97,9 +97,7 @@ def replay(recording: Path, out: Path, overwrite: bool, video: bool, depth: bool
         work.Extras(video, depth, bag),
         lambda steps: progress(steps, playback.recording.count // options["stride"]),
     )
-    click.echo(
-        f"{timing['frames']} frames, {timing['median_ms']:.1f} ms each (99th percentile {timing['p99_ms']:.1f}). Results are in {out}"
-    )
+    click.echo(f"{timing['frames']} frames, {timing['median_ms']:.1f} ms each. Results are in {out}")
     playback.raise_faults()
 
 

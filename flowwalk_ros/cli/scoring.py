@@ -82,9 +82,8 @@ def evaluate(
     )
     click.echo(f"The report is {(out / 'report.html').absolute()}")
     if summary.get("failed") or summary["skipped_frames"]:
-        raise InputError(
-            f"not everything could be scored. {(summary.get('failed') or summary['problems'][-1:])[0]}; the report lists all"
-        )
+        first = (summary.get("failed") or summary["problems"][-1:])[0]
+        raise InputError(f"not everything could be scored. {first}; the report lists all")
 
 
 @click.command(epilog="Example: flowwalk compare out/current out/candidate --allow velocity_error=0.02")

@@ -68,23 +68,28 @@ class _CpuBuffer:
         self._values[...] = values.astype(np.float32).view(np.uint32) >> 16 if self._bf16 else values
 
     def read(self) -> Array:
-        return np.left_shift(self._values, 16, dtype=np.uint32).view(np.float32) if self._bf16 else self._values.copy()
+        if self._bf16:
+            return np.left_shift(self._values, 16, dtype=np.uint32).view(np.float32)
+        return self._values.copy()
 
 
 class _CpuEngine:
     def __init__(self, compiled: Any, graph: Graph):
-        self._request = compiled.create_infer_request()
-        self.inputs, self.outputs = tuple(graph.shapes), graph.outputs
+        self._compiled, self.inputs, self.outputs = compiled, tuple(graph.shapes), graph.outputs
         self._ports = {name: compiled.input(name) for name in self.inputs}
         self._ports |= {name: compiled.output(name) for name in self.outputs}
+        self._requests: dict[tuple[_CpuBuffer, ...], Any] = {}
 
     def allocate(self, name: str) -> Buffer:
         return _CpuBuffer(openvino.Tensor(self._ports[name].element_type, self._ports[name].shape))
 
     def run(self, buffers: Mapping[str, Any]) -> None:
+        bound = tuple(buffers[name] for name in self._ports)
+        if bound not in self._requests:
+            self._requests[bound] = self._compiled.create_infer_request()
+            for port, buffer in zip(self._ports.values(), bound, strict=True):
+                self._requests[bound].set_tensor(port, buffer.tensor)
         try:
-            for name, port in self._ports.items():
-                self._request.set_tensor(port, buffers[name].tensor)
-            self._request.infer(share_outputs=True)
+            self._requests[bound].infer(share_outputs=True)
         except RuntimeError as error:
             raise EngineError(f"OpenVINO failed: {error}") from None

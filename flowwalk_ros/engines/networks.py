@@ -47,7 +47,7 @@ class Networks:
         self._walk = buffers("walk")
         self._objects = buffers("objects", "boxes", "intrinsics", "motion", "available")
 
-    def encode(self, left: Array, right: Array | None) -> Encoded:
+    def encode(self, left: Array, right: Array | None = None) -> Encoded:
         """Describe a pair of grey images, and match them. Each image is encoded only here."""
         self._frames.reverse()
         frame = self._frames[0]
@@ -59,9 +59,12 @@ class Networks:
             self._engines["stereo"].run(_inputs(frame) | frame.stereo)
         return frame
 
-    def walk(self, reference: Encoded, other: Encoded) -> tuple[Array, Array]:
-        """Flow (H / 4, W / 4, 2) from `reference` to `other`, and the probability that it is right at stride 8."""
+    def walk(self, reference: Encoded, other: Encoded) -> None:
+        """Queue the walk from `reference` to `other`."""
         self._engines["walk"].run(_inputs(reference) | _inputs(other, "other_") | self._walk)
+
+    def flow(self) -> tuple[Array, Array]:
+        """The last walk's flow (H / 4, W / 4, 2), and the probability that it is right at stride 8."""
         return self._walk["flow"].read()[0], self._walk["flow_confidence"].read()[0, 0]
 
     def objects(

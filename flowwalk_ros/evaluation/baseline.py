@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 
 from ..arrays import Array
-from ..perception.camera import Camera, rigid
-from ..perception.pair_check import track_corners
+from ..perception.corners import track_corners
 
 _RANGE = 128
 
@@ -22,12 +21,11 @@ class Baseline:
         self.flow(left, previous)
         track_corners(left, previous)
 
-    def disparity(self, left: Array, right: Array, fill: bool = True) -> Array:
-        disparity = padded_disparity(self._stereo, left, right)
-        return fill_rows(disparity) if fill else disparity
+    def disparity(self, left: Array, right: Array) -> Array:
+        return fill_rows(padded_disparity(self._stereo, left, right))
 
     def flow(self, source: Array, target: Array) -> Array:
-        return self._flow.calc(source, target, None)  # type: ignore[call-overload,no-any-return]
+        return self._flow.calc(source, target, None)
 
 
 def padded_disparity(matcher: cv2.StereoMatcher, left: Array, right: Array) -> Array:
@@ -47,17 +45,3 @@ def fill_rows(disparity: Array) -> Array:
         return np.take_along_axis(values, nearest, 1)
 
     return np.nan_to_num(np.fmin(from_left(disparity), from_left(disparity[:, ::-1])[:, ::-1]))
-
-
-def corner_motion(camera: Camera, source: Array, target: Array, disparity: Array) -> Array | None:
-    """`target_from_source` by RANSAC PnP on tracked corners, or None where too few agree."""
-    corners, moved = track_corners(source, target, 1500)
-    at_corners = disparity[corners[:, 1].astype(int), corners[:, 0].astype(int)]
-    known = at_corners > 1
-    if known.sum() < 30:
-        return None
-    points = camera.unproject(corners[known], camera.focal_baseline / at_corners[known])
-    found, rotation, translation, inliers = cv2.solvePnPRansac(
-        points, moved[known], camera.matrix, np.zeros(4), iterationsCount=200, reprojectionError=1.0
-    )
-    return rigid(rotation, translation) if found and len(inliers) >= 30 else None

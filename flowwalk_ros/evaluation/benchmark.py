@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -46,14 +47,12 @@ def run_benchmark(
             for view in views
         ]
         truths = scene.camera.focal_baseline / views[-1].depth, views[-1].flow_to(views[-2])
-        halves = [
-            _Shot(*(resized(image, (width // 2, height // 2)) for image in (shot.left, shot.right)), [])
-            for shot in shots
-        ]
-        plain = {}
+        half = width // 2, height // 2
+        halves = [_Shot(resized(shot.left, half), resized(shot.right, half), []) for shot in shots]
+        plain: dict[str, float] = {}
         for name, (before, last), scale in (("opencv", shots[-2:], 1), ("opencv_half", halves[-2:], 2)):
             maps = baseline.disparity(last.left, last.right), baseline.flow(last.left, before.left)
-            plain |= _accuracy(name, *(scale * resized(values, (width, height)) for values in maps), truths)
+            plain |= _accuracy(name, [scale * resized(values, (width, height)) for values in maps], truths)
 
         for session in sessions:
             calibrations = Calibration.pair(scene.camera)
@@ -61,7 +60,7 @@ def run_benchmark(
                 times: dict[str, list[float]] = {"opencv": [], "opencv_half": [], "step": []}
                 for _ in range(rounds):
                     for name, frames in (("opencv", shots), ("opencv_half", halves)):
-                        for before, shot in zip(frames[:4], frames[1:], strict=False):
+                        for before, shot in pairwise(frames[:5]):
                             started = time.perf_counter()
                             baseline.timed_calls(shot.left, shot.right, before.left)
                             times[name].append(time.perf_counter() - started)
@@ -89,14 +88,14 @@ def run_benchmark(
                     "ms": medians | {"p99": 1000 * float(np.percentile(times["step"], 99))},
                     "ratio": medians["step"] / medians["opencv"],
                     "outliers": plain
-                    | _accuracy("flowwalk", result.dense_disparity, -result.dense_scene_flow()[0], truths),
+                    | _accuracy("flowwalk", [result.dense_disparity, -result.dense_scene_flow()[0]], truths),
                     "backend": session.backend.description,
                 }
 
 
-def _accuracy(name: str, disparity: Array, flow: Array, truths: tuple[Array, Array]) -> dict[str, float]:
+def _accuracy(name: str, maps: list[Array], truths: tuple[Array, Array]) -> dict[str, float]:
     solid = truths[0] > 0
     return {
         f"{name}_{kind}": 100 * float(errors(estimate, truth)[1][solid].mean())
-        for kind, estimate, truth in zip(("d1", "fl"), (disparity, flow), truths, strict=True)
+        for kind, estimate, truth in zip(("d1", "fl"), maps, truths, strict=True)
     }

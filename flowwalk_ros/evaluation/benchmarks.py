@@ -8,11 +8,12 @@ import numpy as np
 from ..arrays import Array
 from ..offline.predict import PERIOD_NS, BoxSource, Prediction, predict_scene
 from ..perception.camera import Camera, transform
+from ..perception.corners import corner_motion
 from ..perception.detections import Detection
 from ..perception.images import grey
 from ..perception.session import Session
 from ..recordings.kitti_benchmark import BenchmarkScene, decode_disparity, decode_flow
-from .baseline import Baseline, corner_motion
+from .baseline import Baseline
 from .metrics import Tally, angle_between, best_overlaps, errors, region_similarity
 from .scores import Scores, WorstFrames
 
@@ -51,8 +52,8 @@ def score_benchmark(
             assert masks is not None
             ours.add("mask_iou", best_overlaps(masks, instances, list(labelled)))
             theirs.add("mask_iou", best_overlaps(_filled(labelled.values(), masks.shape), instances, list(labelled)))
-        share = _score_maps(ours, scene, prediction, result and result.camera)
-        _score_maps(theirs, scene, plain, result and result.camera)
+        share = _score_maps(ours, scene, prediction, result.camera if result else None)
+        _score_maps(theirs, scene, plain, result.camera if result else None)
         if result:
             worst.offer(share, f"scene {scene.number}: {share:.1f} % of disparities are outliers", result)
             for direction, speed in _score_movers(ours, scene, prediction):

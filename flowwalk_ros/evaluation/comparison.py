@@ -37,7 +37,7 @@ class Change:
 def compare(
     reference: Mapping[str, float], candidate: Mapping[str, float], tolerance: float, limits: Mapping[str, float]
 ) -> list[Change]:
-    """A figure may worsen by the share `tolerance`, or by the amount that `limits` gives it. One that has gone is worse."""
+    """A figure may worsen by the share `tolerance`, or by its amount in `limits`. One that has gone is worse."""
     if unknown := [name for name in limits if name not in reference or not measure_of(name).better]:
         raise InputError(f"the reference has no figure {unknown[0]} that can be worse")
     changes = []

@@ -31,14 +31,14 @@ def executor_for(scheduler: str | None, workers: int) -> Iterator[Executor]:
         return
     with missing_extra("cluster"):
         from distributed import Client
-    with Client(scheduler, timeout=10) as client:  # type: ignore[no-untyped-call]
+    with Client(scheduler, timeout=10) as client:
         yield client.get_executor(pure=False)
 
 
 def evaluate_fleet(
     sources: Sequence[Source], template: Job, executor: Executor, watch: Watcher = lambda items, _: items
 ) -> dict[str, Any]:
-    """Each recording gets a folder in `template.out`, beside the pooled result. One that fails is listed in `failed`."""
+    """Each recording gets a folder in `template.out`, beside the pooled result, which lists those that failed."""
     out = template.out
     if (out / "metrics.json").exists() and "recordings" not in read_metrics(out):
         refuse_existing(out, ("metrics.json",), template.overwrite)

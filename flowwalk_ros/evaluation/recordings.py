@@ -11,10 +11,11 @@ from ..arrays import Array
 from ..engines.networks import Networks
 from ..offline.playback import Playback, Step
 from ..perception.camera import Camera, transform
+from ..perception.corners import corner_motion
 from ..perception.detections import overlaps
 from ..perception.images import grey, resized
 from ..perception.track import ObjectState
-from .baseline import Baseline, corner_motion
+from .baseline import Baseline
 from .label_free import cycle_failures, score_steadiness, stereo_flow, synthesis_error
 from .metrics import Tally
 from .objects import score_objects
@@ -40,7 +41,7 @@ class RecordingScorer:
         self._identities: Any = None
         self._paths: list[Array] = []  # true, ours and the baseline's, since the last break
         self._distance = 0.0
-        self._networks: Networks | None = None
+        self._networks: dict[tuple[int, int], Networks] = {}
         self._count, self._first_ns = 0, 0
 
     def score(self, steps: Iterable[Step]) -> Scores:
@@ -104,7 +105,11 @@ class RecordingScorer:
         for name, found, velocity in pairs:
             if name in self._curves or len(self._curves) < _MOST_CURVES:
                 self._curves[name].append(
-                    ((frame.stamp_ns - self._first_ns) / 1e9, _speed(found and found.velocity), _speed(velocity))
+                    (
+                        (frame.stamp_ns - self._first_ns) / 1e9,
+                        _speed(found.velocity if found else None),
+                        _speed(velocity),
+                    )
                 )
         if before:
             self._worst.offer(badness, f"frame {frame.index}: {caption}", result)
@@ -113,19 +118,16 @@ class RecordingScorer:
         """On networks of its own, since the pipeline's hold its previous frame."""
         session, size = self._playback.session, (source.shape[1], source.shape[0])
         assert session.pipeline is not None
-        working = session.pipeline.working_size
-        if self._networks is None or self._walk_size != working:
-            self._networks, self._walk_size = (
-                Networks(session.backend.load(session.models.graphs(session.quality, working))),
-                working,
-            )
-        flow = self._networks.walk(
-            *(self._networks.encode(resized(image, working), None) for image in (source, target))
-        )[0]
+        working = session.pipeline.observer.size
+        if working not in self._networks:
+            self._networks = {working: Networks(session.backend.load(session.models.graphs(session.quality, working)))}
+        networks = self._networks[working]
+        networks.walk(networks.encode(resized(source, working)), networks.encode(resized(target, working)))
+        flow = networks.flow()[0]
         return np.asarray(resized(flow, size) * np.divide(size, working), np.float32)
 
     def _follow_path(self, before: _Seen | None, step: Step, plain: Array | None) -> None:
-        earlier, ego = before and before.step.frame.true_pose, step.result.ego_motion
+        earlier, ego = before.step.frame.true_pose if before else None, step.result.ego_motion
         if earlier is None or step.frame.true_pose is None or ego is None or plain is None:
             self._end_path()
             return
@@ -172,8 +174,10 @@ def _median_flow_objects(
     camera: Camera, step: Step, disparity: Array, earlier: Array, flow: Array, motion: Array | None
 ) -> list[ObjectState]:
     """The baseline's velocity: the median 3D flow in the middle of each box."""
+    if motion is None or not step.result.interval:
+        return []
     objects = []
-    for number, found in enumerate(step.result.objects if motion is not None else []):
+    for number, found in enumerate(step.result.objects):
         centre, half = np.add(found.box[:2], found.box[2:]) / 2, np.subtract(found.box[2:], found.box[:2]) / 4
         (x0, y0), (x1, y1) = (centre - half).astype(int), (centre + half).astype(int) + 1
         y, x = np.mgrid[y0:y1, x0:x1].reshape(2, -1)
@@ -184,7 +188,6 @@ def _median_flow_objects(
             camera.unproject(place, camera.focal_baseline / np.maximum(values, 0.5))
             for place, values in ((was, earlier[rows, columns]), (pixels, disparity[y, x]))
         )
-        assert motion is not None and step.result.interval
         velocity = np.median(end - transform(np.linalg.inv(motion), start), 0) / step.result.interval
         objects.append(
             ObjectState(

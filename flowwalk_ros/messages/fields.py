@@ -1,5 +1,6 @@
 """Messages are built as nested dictionaries, which a `MessageTypes` turns into rclpy's or rosbags' classes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -66,7 +67,7 @@ def calibration_fields(info_header: Fields, calibration: Calibration) -> Fields:
 def point_cloud(cloud_header: Fields, points: Array) -> Fields:
     """A `PointCloud2` from a structured array of shape (H, W)."""
     codes = {"uint8": 2, "uint32": 6, "float32": 7, "float64": 8}
-    layout = points.dtype.fields or {}
+    layout: Mapping[str, Any] = points.dtype.fields or {}
     return {
         "header": cloud_header,
         "height": points.shape[0],

@@ -44,9 +44,7 @@ def image_array(message: Any) -> Array:
     encoding = _ALIASES.get(message.encoding.lower(), message.encoding.lower())
     kind = re.sub(r"(8|16)$", "", encoding)
     if kind not in _ENCODINGS:
-        raise InputError(
-            f"the image encoding {message.encoding[:40]!r} is not supported: use mono, RGB, BGR, Bayer or YUV"
-        )
+        raise InputError(f"the image encoding {message.encoding[:40]!r} is not supported: use mono, RGB, Bayer or YUV")
     channels, conversion = _ENCODINGS[kind]
     image = _pixels(message, channels, "u2" if encoding.endswith("16") else "u1")
     return image if conversion is None else cv2.cvtColor(image, conversion)
@@ -90,7 +88,7 @@ def to_calibration(info: Any) -> Calibration:
 
 
 def to_detections(message: Any) -> list[Detection]:
-    """From `vision_msgs/Detection2DArray` or `yolo_msgs/DetectionArray`. One beyond the limit is kept, to show the excess."""
+    """From `vision_msgs/Detection2DArray` or `yolo_msgs/DetectionArray`. One beyond the limit shows the excess."""
     return [_detection(entry) for entry in message.detections[: MAX_DETECTIONS + 1]]
 
 

@@ -101,7 +101,7 @@ def read_cloud(message: Any) -> Array:
     """A `PointCloud2` as a flat structured array."""
     order = ">" if message.is_bigendian else "<"
     try:
-        layout = {
+        layout: Any = {
             "names": [entry.name for entry in message.fields],
             "formats": [
                 f"{entry.count if entry.count > 1 else ''}{order}{_POINT_TYPES[entry.datatype]}"
@@ -110,7 +110,7 @@ def read_cloud(message: Any) -> Array:
             "offsets": [entry.offset for entry in message.fields],
             "itemsize": message.point_step,
         }
-        return np.frombuffer(message.data, np.dtype(layout), message.width * message.height)  # type: ignore[call-overload,no-any-return]
+        return np.frombuffer(message.data, np.dtype(layout), message.width * message.height)
     except (ValueError, TypeError, IndexError) as error:
         raise InputError(f"a malformed point cloud: {error}") from None
 

@@ -26,9 +26,8 @@ _KIND = "vision_msgs/msg/Detection2DArray"
 class DetectorNode:
     def __init__(self) -> None:
         self._node, self._types = Node("detector_node"), RosTypes()
-        settings, topics, options, own = (
-            Parameters(self._node, group()).current for group in (Settings, Topics, NodeOptions, DetectorOptions)
-        )
+        settings, topics = Parameters(self._node, Settings()).current, Parameters(self._node, Topics()).current
+        options, own = Parameters(self._node, NodeOptions()).current, Parameters(self._node, DetectorOptions()).current
         self._detector, self._rectify = Detector(own.detector_model, settings), settings.rectify
         self._calibration: Calibration | None = None
         self._publisher = self._node.create_publisher(message_class(_KIND), topics.detections, 5)

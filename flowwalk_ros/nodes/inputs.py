@@ -114,9 +114,8 @@ class Inputs:
 
     def doubts(self) -> list[str]:
         if time.monotonic() - self._stray_boxes_at < _SILENT_SECONDS:
-            return [
-                f"boxes on {self.by_role['detections'].topic} have the stamp of no image: the detector must copy its image's stamp, not use now()"
-            ]
+            topic = self.by_role["detections"].topic
+            return [f"boxes on {topic} have the stamp of no image: a detector must copy it, and not use now()"]
         return []
 
     def stamp_gap(self) -> float:

@@ -86,7 +86,7 @@ def plan(arguments: Mapping[str, str], config: Path, environment: Mapping[str, s
 
 
 def _transport(config: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """Our DDS profiles, unless the user has their own. Ours has a UDP transport, which would undo ROS_LOCALHOST_ONLY."""
+    """Our DDS profiles, unless the user has their own. Our UDP transport would undo ROS_LOCALHOST_ONLY."""
     own = (
         "FASTRTPS_DEFAULT_PROFILES_FILE",
         "FASTDDS_DEFAULT_PROFILES_FILE",

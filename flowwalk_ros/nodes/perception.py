@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import tf2_ros
 from rclpy.node import Node
@@ -48,7 +49,7 @@ class Perception:
             lambda out: self._publishers.publish_maps(out, self._options.current.preview_rate)
         )
         self._stepper: Worker[Pair] = Worker(self._step)
-        self.workers = [self._stepper, self._maps]
+        self.workers: list[Worker[Any]] = [self._stepper, self._maps]
         tolerance = self._settings.current.pair_tolerance
         self._inputs = Inputs(host, topics, options.input_reliability, tolerance, self._stereo, self._stepper.offer)
         host.create_timer(1.0, self._diagnose, clock=STEADY_CLOCK)

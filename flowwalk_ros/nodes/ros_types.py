@@ -40,7 +40,7 @@ class RosTypes:
             if isinstance(value, dict):
                 self._filled(getattr(message, name), value)
             elif isinstance(value, list) and value and isinstance(value[0], dict):
-                element = _element_class(type(message), name)
+                element = _element_class(message.__class__, name)
                 getattr(message, name).extend(self._filled(element(), item) for item in value)
             elif isinstance(value, np.ndarray) and isinstance(target := getattr(message, name), array.array):
                 target.frombytes(value.data.cast("B"))  # assigning an ndarray checks each byte in Python

@@ -45,7 +45,8 @@ class Playback:
     faults: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Step]:
-        session, warned, stepped = self.session, set(), False
+        session, stepped = self.session, False
+        warned: set[str] = set()
         for frame, decoding in self._decoded_ahead(
             excerpt(self.recording.read(), self.selection.start, self.selection.duration)
         ):

@@ -72,8 +72,10 @@ def predict_scene(
         flow, disp_1 = -(moved if flow_method == "scene" else moving.flow), earlier if moving is stereo else None
         if flow_method == "wide":
             assert session.pipeline is not None
-            flow = wide_flow(grey(left), *session.pipeline.describe(left, later_left))
-    return Prediction(stereo and stereo.dense_disparity, disp_1, flow, stereo and stereo.instances, stereo)
+            flow = wide_flow(grey(left), *map(session.pipeline.observer.describe, (left, later_left)))
+    return (
+        Prediction(stereo.dense_disparity, disp_1, flow, stereo.instances, stereo) if stereo else Prediction(flow=flow)
+    )
 
 
 def write_prediction(folders: dict[str, Path], name: str, prediction: Prediction) -> None:

@@ -15,9 +15,10 @@ from .sampling import moved
 _NOISE = 0.7  # of band-passed brightness
 _SLIP = 0.25  # pixels by which a point may miss its place without being an outlier
 _UNSEEN_COST = 0.6
-_COARSE_POINTS = 90
+_COARSE_POINTS = 60
 # NumPy integers, since the compiler makes another copy of a function for each plain constant passed to it.
-_FINE, _COARSE = np.arange(2)
+_LEVELS = np.arange(2)
+_FINE, _COARSE = _LEVELS[0], _LEVELS[1]
 _STEPS = np.array([5, 3, 8])  # on the coarse level, in comparing starts, and for the best
 
 
@@ -202,17 +203,35 @@ def align(
     """
     few = points[:: len(points) // _COARSE_POINTS + 1].copy()
     best, lowest = starts[0].copy(), np.inf
+    tried, count = np.empty((2 * len(starts), 6)), 0
+    pixel = max(pivot[2], 1.0) / intrinsics[0]  # in metres
     for n in range(len(starts)):
         start = starts[n].copy()
+        if _is_among(start, tried[:count], pixel):
+            continue
         rough = _descend(few, coarse, _COARSE, intrinsics, view, start, pivot, prior, independent, _STEPS[0])[0]
         # The coarse level sees past a small object's outline, so a start may be better as it was.
         for candidate in (start, rough):
-            twist, _, cost, _ = _descend(
-                few, fine, _FINE, intrinsics, view, candidate, pivot, prior, independent, _STEPS[1]
-            )
-            if cost < lowest:
-                best, lowest = twist, cost
+            if not _is_among(candidate, tried[:count], pixel):
+                twist, _, cost, _ = _descend(
+                    few, fine, _FINE, intrinsics, view, candidate, pivot, prior, independent, _STEPS[1]
+                )
+                for i in range(6):
+                    tried[count, i] = twist[i]
+                count += 1
+                if cost < lowest:
+                    best, lowest = twist, cost
     return _descend(points, fine, _FINE, intrinsics, view, best, pivot, prior, independent, _STEPS[2])
+
+
+@inlined
+def _is_among(twist: Array, others: Array, pixel: float) -> bool:
+    """Whether it shifts the image by less than a pixel from one of `others`. Motion in depth shows far less."""
+    found = False
+    for n in range(len(others)):
+        x, y, z = twist[0] - others[n, 0], twist[1] - others[n, 1], twist[2] - others[n, 2]
+        found |= x * x + y * y + (0.25 * z) ** 2 < pixel * pixel
+    return found
 
 
 @compiled

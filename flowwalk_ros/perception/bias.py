@@ -42,9 +42,11 @@ class DisparityBias:
         """A map of any size that covers the image."""
         return _corrected(disparity, self.coefficients, *self._size) if self.coefficients.any() else disparity
 
-    def update(self, pixels: Array, rows: Array, interval: float) -> None:
+    def update(self, points: Array, rows: Array, interval: float) -> None:
         """Take in one frame's still points, and their `alignment.residual_rows` at the camera's fitted motion."""
-        normal = _normal_equations(pixels, rows, *self._size) * min(_INDEPENDENT * interval / len(rows), 1)
+        normal = _normal_equations(points[:, 3:5].copy(), rows, *self._size) * min(
+            _INDEPENDENT * interval / len(rows), 1
+        )
         # The motion was fitted to the same points, so only what it cannot explain is evidence.
         rest = normal[6:, 6:] - normal[6:, :6] @ np.linalg.solve(normal[:6, :6] + np.eye(6), normal[:6, 6:])
         information, kept = rest[:-1, :-1], np.exp(-interval / _MEMORY)

@@ -21,6 +21,12 @@ def usual_size(label: str) -> tuple[float, float, float] | None:
     return _SIZES.get(label.lower())
 
 
+def is_vehicle(label: str) -> bool | None:
+    """Whether it is a car or larger, and so turns as one piece; None for a class that is not known."""
+    usual = usual_size(label)
+    return None if usual is None else usual[0] > 3
+
+
 @dataclass(frozen=True)
 class Cuboid:
     centre: Array  # in the camera's axes

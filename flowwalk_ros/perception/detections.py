@@ -53,7 +53,7 @@ def usable(detections: Sequence[Detection], camera: Camera, settings: Settings) 
     boxes = clipped(raw, camera)
     index = np.flatnonzero(visible(boxes) & np.isfinite(raw).all(1))
     repeated = np.triu(overlaps(boxes[index], boxes[index]) > _DUPLICATE, 1).any(0)
-    return [Detection(tuple(boxes[i].tolist()), ranked[i].score, ranked[i].label) for i in index[~repeated]]
+    return [Detection(tuple(boxes[i].tolist()), min(ranked[i].score, 1.0), ranked[i].label) for i in index[~repeated]]
 
 
 def _in_image(boxes: Array, camera: Camera, settings: Settings) -> Array:

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array, compiled
-from .alignment import add_row, align, solve, twist_matrix
+from .alignment import add_row, align, residual_rows, solve, twist_matrix
 from .camera import Camera, rigid, rotation_vector
-from .points import X, Y
+from .depth import Detail, Stereo
+from .points import COLUMNS, X, Y, select_points
 from .sampling import at_pixel, moved
-from .snapshot import Detail
 
+_POINTS = 1100  # cells in the grid; about half of them yield a point
 _MIN_POINTS = 40
 _MIN_FITTING = 0.3
 _HYPOTHESES = 48
@@ -26,15 +28,31 @@ class EgoMotion:
     covariance: Array  # 6x6, of that transform's translation in metres and rotation in radians
     source: str  # "vision" or "odometry"
 
-    @property
+    @cached_property
     def twist(self) -> Array:
         return np.concatenate([self.previous_from_current[:3, 3], rotation_vector(self.previous_from_current)])
+
+    def residuals(self, camera: Camera, points: Array, previous: Detail) -> Array:
+        return residual_rows(points, previous[0], camera.intrinsics, self.twist)
 
     @classmethod
     def from_odometry(cls, previous_from_current: Array) -> "EgoMotion":
         """Wheel and GPS odometry is taken to be right to 2 % and 0.03 degrees a frame."""
         spread = 0.02 * np.linalg.norm(previous_from_current[:3, 3]) + 0.003
         return cls(previous_from_current, np.diag([spread**2] * 3 + [5e-4**2] * 3), "odometry")
+
+
+def still_points(
+    camera: Camera, stereo: Stereo | None, propagated: Array, boxes: list[tuple[float, float, float, float]]
+) -> Array:
+    """Points outside `boxes` and the masks that were `propagated` to this frame."""
+    if stereo is None:
+        return np.empty((0, COLUMNS))
+    taken, cells = propagated.copy(), np.divide(propagated.shape[::-1], (camera.width, camera.height))
+    for low, high in np.reshape(boxes, (-1, 2, 2)) * cells:
+        taken[int(low[1]) : math.ceil(high[1]), int(low[0]) : math.ceil(high[0])] = 1
+    whole = np.array([0.0, 0.0, camera.width, camera.height])
+    return select_points(*stereo.detail, stereo.known, stereo.bias, taken, 0, whole, _POINTS, camera.intrinsics)
 
 
 def estimate_ego_motion(camera: Camera, points: Array, flow: Array, previous: Detail, guess: Array) -> EgoMotion | None:

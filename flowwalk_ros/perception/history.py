@@ -1,13 +1,14 @@
 """Where the camera has been, and the few earlier frames that objects are aligned with."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
 from .camera import rigid
+from .depth import Detail
 from .ego_motion import EgoMotion
-from .snapshot import Detail
 
 LONGEST_SPAN = 0.42  # seconds
 _SPACING = 0.07  # fast cameras keep only some frames, so that memory does not grow with their rate
@@ -23,6 +24,11 @@ class Past:
     detail: Detail
     past_from_current: Array
     covariance: Array  # of that transform, as in `EgoMotion`
+
+    @cached_property
+    def camera_velocity(self) -> Array:
+        """Since then, in the current camera's axes."""
+        return np.asarray(self.past_from_current[:3, 3] @ self.past_from_current[:3, :3] / self.age)
 
 
 class Trajectory:

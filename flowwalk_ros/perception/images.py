@@ -33,6 +33,12 @@ def resized(image: Array, size: tuple[int, int]) -> Array:
     return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
+def is_blank(image: Array) -> bool:
+    """A covered or blown-out camera: nothing is left once noise is averaged away."""
+    thumbnail = cv2.blur(cv2.resize(image, (192, 96)).astype(np.float32), (4, 4))
+    return bool(np.abs(thumbnail - cv2.blur(thumbnail, (12, 12))).mean() < 0.35)
+
+
 def decode_image(data: bytes | Array, name: str) -> Array:
     """A PNG or JPEG as grey or RGB, in its own bit depth."""
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION

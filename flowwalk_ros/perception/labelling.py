@@ -44,7 +44,8 @@ class Propagator:
                 f"a frame is {image.shape[1]}x{image.shape[0]}, but the first is {self._shape[1]}x{self._shape[0]}"
             )
         before, (self._frame, self._descriptors) = self._frame, self._describe(image)
-        places = places_before(self._networks.walk(self._frame, before)[0], self.grid.shape, self._size)
+        self._networks.walk(self._frame, before)
+        places = places_before(self._networks.flow()[0], self.grid.shape, self._size)
         self._sources = [source.carried(places) for source in self._sources]
         count, cells = (
             self._sources[0].labels.shape[2],
@@ -61,7 +62,7 @@ class Propagator:
         ).reshape(*self.grid.shape[:2], count)
 
     def _describe(self, image: Array) -> tuple[Encoded, Array]:
-        frame = self._networks.encode(resized(grey(image), self._size), None)
+        frame = self._networks.encode(resized(grey(image), self._size))
         return frame, frame.stacked(4, 8, 16)
 
 

@@ -1,25 +1,26 @@
 """Measures every track in view: its mask, 3D box and motion, and from those its state."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..arrays import Array
 from .camera import Camera
 from .cuboid import Cuboid, fit_cuboid
-from .detections import areas, clipped
+from .depth import Stereo
+from .detections import areas
 from .ground import Ground
 from .history import Trajectory
 from .masks import paint_masks
 from .objects import MIN_POINTS, POINTS, Motion, measure_motion, position_covariance
 from .points import select_points
-from .snapshot import Stereo
 from .track import ObjectState, Track, is_moving, time_to_collision
 
 _MIN_FILL = 0.04  # of its box; with a smaller mask, an object that has no new box counts as hidden
 _CLEAR_ADVANTAGE, _FAIR_ADVANTAGE = 0.3, 0.1
 _CONFIRMED = 2
+_NO_POINTS = np.empty(0)
 _NO_DEPTH = np.ones((2, 2), np.float32)
 
 
@@ -44,27 +45,26 @@ class Measured:
     motions: dict[int, Array | None] = field(default_factory=dict)  # of whatever may be moving
 
 
-def measure_tracks(tracks: list[Track], crops: tuple[Array, Array, Array], around: Surroundings) -> Measured:
-    """`crops` is the object network's answer for the tracks' boxes."""
+def measure_tracks(
+    tracks: list[Track], boxes: Array, crops: tuple[Array, Array, Array], around: Surroundings
+) -> Measured:
+    """`crops` is the object network's answer for `boxes`, which are the tracks' own, clipped to the image."""
     camera, (masks, _, flows) = around.camera, crops
-    boxes, ids = clipped(np.array([track.box for track in tracks]), camera), np.array([track.id for track in tracks])
+    ids = np.array([track.id for track in tracks])
     disparity = _NO_DEPTH if around.stereo is None else around.stereo.disparity
-    instances, _, pixels = paint_masks(masks, boxes, ids, disparity, camera.width, camera.height)
+    instances, typical, pixels = paint_masks(masks, boxes, ids, disparity, camera.width, camera.height)
+    depths, fills = camera.focal_baseline / np.maximum(typical, 1e-3), pixels / areas(boxes)
     weights = np.maximum(masks, 1e-6)[:, None, ::2, ::2]
     guesses = (flows[..., ::2, ::2] * weights).sum((2, 3)) / weights.sum((2, 3)) / -around.interval
 
     measured = Measured(instances)
-    for track, box, guess, count in zip(tracks, boxes, guesses, pixels, strict=True):
-        states = (
-            _measure(track, box, guess, instances, around)
-            if track.boxed == around.time or count > _MIN_FILL * areas(box)
-            else None
-        )
-        if states is None:
+    for track, box, guess, depth, fill in zip(tracks, boxes, guesses, depths.tolist(), fills.tolist(), strict=True):
+        there = fill > _MIN_FILL and track.could_be_at(depth, around.trajectory.world_from_camera)
+        if track.boxed < around.time and not there:
             track.in_view_since, shown = None, False
             track.box = track.box if track.expected_box is None else track.expected_box
         else:
-            single, state, motion = states
+            single, state, motion = _measure(track, box, fill, guess, instances, around)
             shown = track.detected or _confirm_mover(track, single, motion, around.time)
         if not shown:
             x0, y0, x1, y1 = box.astype(int)
@@ -74,73 +74,58 @@ def measure_tracks(tracks: list[Track], crops: tuple[Array, Array, Array], aroun
         measured.objects.append(state)
         measured.measurements.append(single)
         if motion is None or single.moving or state.moving or motion.advantage > _FAIR_ADVANTAGE:
-            measured.motions[track.id] = motion and motion.previous_from_current
+            measured.motions[track.id] = motion.previous_from_current if motion else None
     return measured
 
 
 def _measure(
-    track: Track, box: Array, guess: Array, instances: Array, around: Surroundings
-) -> tuple[ObjectState, ObjectState, Motion | None] | None:
-    """The object as this frame alone shows it, and as its track has it. None if it turns out to be hidden."""
-    camera, stereo, pasts, pose = (
-        around.camera,
-        around.stereo,
-        around.trajectory.pasts,
-        around.trajectory.world_from_camera,
-    )
-    state = ObjectState(track.id, track.label, track.score, tuple(box.tolist()), around.time - track.born)
-    if stereo is None:
-        return state, state, None
-    points = select_points(
-        *stereo.detail, stereo.known, stereo.bias, instances, track.id, box, POINTS, camera.intrinsics
+    track: Track, box: Array, fill: float, guess: Array, instances: Array, around: Surroundings
+) -> tuple[ObjectState, ObjectState, Motion | None]:
+    """The object as this frame alone shows it, and as its track has it. Its mask covers `fill` of `box`."""
+    camera, stereo, time = around.camera, around.stereo, around.time
+    pasts, pose = around.trajectory.pasts, around.trajectory.world_from_camera
+    identity = track.id, track.label, track.score, tuple(box.tolist()), time - track.born
+    count = round(POINTS / max(fill, 0.25))
+    points = (
+        select_points(*stereo.detail, stereo.known, stereo.bias, instances, track.id, box, count, camera.intrinsics)
+        if stereo
+        else _NO_POINTS
     )
     if len(points) < MIN_POINTS:
-        return state, state, None
+        return ObjectState(*identity), ObjectState(*identity), None
 
     rotation = pose[:3, :3]
     expected = [] if track.velocity is None else [track.velocity @ rotation]
     drives = bool(track.moving and expected[0] @ expected[0] > 1)
     facing = expected[0] if drives else None if track.axes is None else track.axes[0] @ rotation
     cuboid = fit_cuboid(points, track.label, around.ground, facing, drives)
-    if track.boxed < around.time and not track.could_be_at(cuboid.centre, pose):
-        return None
-    motion = None
+    spread = position_covariance(camera, cuboid)
+    trail = (track.locate(cuboid, pose, time, around.interval) - pose[:3, 3]) @ rotation
+
+    def state(where: Cuboid, estimate: tuple[Array, Array, float] | None, trail: Array | None) -> ObjectState:
+        if estimate is None:
+            return ObjectState(*identity, where, spread, trail=trail)
+        velocity, covariance, yaw_rate = estimate
+        moving = is_moving(velocity, covariance, around.min_speed)
+        collision = time_to_collision(where, velocity - pasts[0].camera_velocity)
+        return ObjectState(*identity, where, spread, velocity, covariance, moving, yaw_rate, collision, trail)
+
+    motion = filtered = alone = None
     if pasts:
-        in_view = around.time - (track.in_view_since or 0)
+        in_view = time - (track.in_view_since or 0)
         motion = measure_motion(
             camera, points, track.rigid, cuboid.centre, around.ground, pasts, [guess, *expected], in_view
         )
-    track.locate(cuboid, pose, around.time, around.interval)
-    assert track.position is not None
-    single = replace(state, cuboid=cuboid, position_covariance=position_covariance(camera, cuboid))
-    trail = (np.array([*(place for _, place in track.trail), track.position]) - pose[:3, 3]) @ rotation
-    state = replace(single, cuboid=Cuboid(trail[-1], cuboid.size, cuboid.orientation), trail=trail)
-    if motion is None:
-        return single, state, None
-
-    own = pasts[0].past_from_current
-    camera_velocity = own[:3, 3] @ own[:3, :3] / pasts[0].age
-
-    def with_velocity(found: ObjectState, velocity: Array, covariance: Array, yaw_rate: float) -> ObjectState:
-        assert found.cuboid is not None
-        return replace(
-            found,
-            velocity=velocity,
-            velocity_covariance=covariance,
-            moving=is_moving(velocity, covariance, around.min_speed),
-            yaw_rate=yaw_rate,
-            time_to_collision=time_to_collision(found.cuboid, velocity - camera_velocity),
-        )
-
-    state = with_velocity(state, *track.correct(motion, rotation, around.interval))
-    track.moving = state.moving
-    turning = 0 if math.isnan(state.yaw_rate) else state.yaw_rate
-    doubt = motion.sweep[:, None] * motion.sweep * (0.1**2 * track.rigid)
-    return (
-        with_velocity(single, motion.velocity - turning * motion.sweep, motion.covariance + doubt, state.yaw_rate),
-        state,
-        motion,
-    )
+        if motion:
+            track.correct(motion, rotation, time)
+        filtered = track.estimate(rotation, time)
+    if motion and filtered:
+        turning = 0 if math.isnan(filtered[2]) else filtered[2]
+        doubt = motion.sweep[:, None] * motion.sweep * (0.1**2 * track.rigid)
+        alone = motion.velocity - turning * motion.sweep, motion.covariance + doubt, filtered[2]
+    tracked = state(Cuboid(trail[-1], cuboid.size, cuboid.orientation), filtered, trail)
+    track.moving = tracked.moving if filtered else track.moving
+    return state(cuboid, alone, None), tracked, motion
 
 
 def _confirm_mover(track: Track, single: ObjectState, motion: Motion | None, time: float) -> bool:

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..arrays import Array, compiled
 from .camera import Camera
+from .depth import Detail, Stereo
 from .ground import Ground
+from .observer import Walk
 from .sampling import at_pixel, bilinear, still_pixel
-from .snapshot import Detail, Stereo, Walk
 
 MAX_MOVERS = 4  # new candidates in a frame
 _MIN_CELLS = 5

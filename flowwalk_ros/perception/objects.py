@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, compiled
-from .alignment import align, cost_at_rest, twist_matrix
+from .alignment import align, cost_at_rest, solve, twist_matrix
 from .camera import Camera
 from .cuboid import Cuboid
 from .ground import Ground
 from .history import Past
 
-POINTS = 420  # cells in a box's grid; about half of them yield a point
+POINTS = 300  # cells on a mask; more than half of them yield a point
 MIN_POINTS = 8
-_MIN_FITTING = 0.35
+_MIN_FITTING = 0.3
 _INDEPENDENT = 40.0
 _USUAL_YAW_RATE = 0.4
 _USELESS = 6.0  # m/s of spread
@@ -39,9 +39,19 @@ class Motion:
     yaw_rate: float  # radians per second, to the left
     yaw_variance: float  # large where the images do not show it
     sweep: Array
-    span: float  # seconds over which it was measured
+    span: float  # seconds since the previous frame
     previous_from_current: Array  # carries its points to the previous frame, the camera's motion included
     advantage: float  # how much better than standing still this explains the images, from 0 to 1
+
+
+@dataclass(frozen=True)
+class _Fit:
+    twist: Array
+    cost: float
+    fitting: float
+    velocity: Array
+    covariance: Array
+    yaw_variance: float  # of the rate, with the prior
 
 
 def measure_motion(
@@ -54,52 +64,63 @@ def measure_motion(
     guesses: list[Array],
     age: float,
 ) -> Motion | None:
-    """Align with the previous frame from rest and from each guessed velocity, then over a longer span.
+    """Align with the previous frame from each guessed velocity and from rest, then over a longer span.
 
     Only a `rigid` object is allowed to turn. `age` is how long it has been in view.
     """
-    pivot, down = _centroid(points), ground.axes[1]
+    pivot, down, intrinsics = _centroid(points), ground.axes[1], camera.intrinsics
     climb = 0.15 + 0.04 * max(math.hypot(*guess) for guess in guesses) if ground.seen else 10.0
     usual_yaw = _USUAL_YAW_RATE if rigid else 0.02
 
-    def fit(past: Past, velocities: list[Array]) -> tuple[Array, Array, float, float]:
-        starts = np.zeros((len(velocities), 6))
+    def fit(past: Past, *velocities: Array) -> _Fit:
+        starts, view = np.zeros((len(velocities), 6)), past.past_from_current
         starts[:, :3] = velocities
-        prior, view = _prior(down, past.age, climb, usual_yaw), past.past_from_current
-        return align(points, *past.detail, camera.intrinsics, view, starts * -past.age, pivot, prior, _INDEPENDENT)
+        prior = _prior(down, past.age, climb, usual_yaw)
+        twist, information, cost, fitting = align(
+            points, *past.detail, intrinsics, view, starts * -past.age, pivot, prior, _INDEPENDENT
+        )
+        covariance, yaw_variance = _covariance(
+            information, fitting, past.covariance, twist, view, pivot, down, intrinsics
+        )
+        return _Fit(twist, cost, fitting, twist[:3] / -past.age, covariance / past.age**2, yaw_variance / past.age**2)
 
-    past = pasts[0]
-    twist, information, cost, fitting = fit(past, [np.zeros(3), *guesses])
-    if not fitting > _MIN_FITTING:
+    previous = past = pasts[0]
+    last = best = fit(previous, *guesses[::-1], np.zeros(3))
+    if not last.fitting > _MIN_FITTING:
         return None
-    previous_from_current = past.past_from_current @ _matrix(twist, pivot)
-    advantage = cost_at_rest(points, past.detail[0], camera.intrinsics, past.past_from_current) - cost
+    velocity, covariance = last.velocity, last.covariance
 
-    # Depth noise calls for a long span and acceleration for a short one.
+    # Depth noise calls for a long span and acceleration for a short one. Motion across the image is
+    # exact over one frame already, so the two fits are weighed against each other in each direction.
     noise = _DISPARITY_CHANGE_ERROR * 2 * pivot[2] ** 2 / camera.focal_baseline
     wanted = min(max(math.sqrt(2 * noise / _ACCELERATION), _SHORTEST_SPAN), age + 1e-3)
-    longer = min(pasts, key=lambda candidate: abs(candidate.age - wanted))
-    if longer is not past:
-        again = fit(longer, [twist[:3] / -past.age, *guesses[1:]])
-        if again[3] > max(_MIN_FITTING, 0.7 * fitting):
-            past, (twist, information, _, fitting) = longer, again
-
-    # A poor fit is often a wrong one, which its own curvature does not show.
-    inverse = np.linalg.inv(information)
-    spread = inverse * (0.8 / fitting) ** 4
-    covariance = (
-        _covariance(spread, past.covariance, twist, past.past_from_current, pivot, camera.intrinsics) / past.age**2
-    )
+    earlier = min(pasts, key=lambda candidate: abs(candidate.age - wanted))
+    if earlier is not previous:
+        longer = fit(earlier, *guesses[1:], velocity)
+        if longer.fitting > max(_MIN_FITTING, 0.7 * last.fitting):
+            past, best = earlier, longer
+            lag = _ACCELERATION * (earlier.age - previous.age) / 2
+            # The next frames measure much of the same span again, so this one counts for less.
+            repeated = longer.covariance * math.sqrt(earlier.age / previous.age)
+            velocity, covariance = _fused(velocity, covariance, longer.velocity, repeated, lag**2)
     if not covariance.trace() < _USELESS**2:
         return None
+
     # The track has a prior of its own, so the fit's is taken out of the yaw rate again.
-    with_prior = past.age**2 / float(down @ inverse[3:, 3:] @ down)
-    alone = max(with_prior - usual_yaw**-2, 0.01)
-    yaw_rate = float(twist[3:] @ down) / past.age * with_prior / alone
-    yaw = (yaw_rate, 2 / alone + 0.03**2) if rigid and alone > 1 else (0.0, 1e4)
+    alone = 1 / best.yaw_variance - usual_yaw**-2
+    yaw_rate, yaw_variance = 0.0, 1e4
+    if rigid and alone > 1:
+        yaw_rate, yaw_variance = (
+            float(best.twist[3:] @ down) / past.age / best.yaw_variance / alone,
+            2 / alone + 0.03**2,
+        )
     (x, y, z), (a, b, c) = (pivot - centre).tolist(), down.tolist()
     sweep = np.array([y * c - z * b, z * a - x * c, x * b - y * a])
-    return Motion(twist[:3] / -past.age, covariance, *yaw, sweep, past.age, previous_from_current, advantage)
+    return Motion(
+        velocity, covariance, yaw_rate, yaw_variance, sweep, previous.age,
+        previous.past_from_current @ _matrix(last.twist, pivot),
+        cost_at_rest(points, previous.detail[0], intrinsics, previous.past_from_current) - last.cost,
+    )  # fmt: skip
 
 
 def position_covariance(camera: Camera, cuboid: Cuboid) -> Array:
@@ -134,18 +155,42 @@ def _prior(down: Array, span: float, climb: float, yaw_rate: float) -> Array:
 
 @compiled
 def _covariance(
-    spread: Array, ego: Array, twist: Array, view: Array, centre: Array, intrinsics: tuple[float, ...]
-) -> Array:
-    """Of the displacement: the fit's own, the camera's motion, and what an error in depth does."""
-    focal, focal_baseline, depth = intrinsics[0], intrinsics[4], centre[2]
+    information: Array,
+    fitting: float,
+    ego: Array,
+    twist: Array,
+    view: Array,
+    pivot: Array,
+    down: Array,
+    intrinsics: tuple[float, ...],
+) -> tuple[Array, float]:
+    """Of the displacement: the fit's own, the camera's motion, and what an error in depth does. Then of the turn."""
+    focal, focal_baseline, depth = intrinsics[0], intrinsics[4], pivot[2]
     sideways = (_SHIFT_ERROR * depth / focal) ** 2 + (ego[3, 3] + ego[4, 4]) / 2 * depth**2
     along = (_DISPARITY_CHANGE_ERROR * depth / focal_baseline) ** 2
     scale = (DISPARITY_ERROR * depth / focal_baseline) ** 2 + 0.015**2
-    covariance = np.empty((3, 3))
+    # A poor fit is often a wrong one, which its own curvature does not show.
+    doubt, covariance, unit = (0.8 / max(fitting, 0.01)) ** 4, np.empty((3, 3)), np.eye(6)
     for i in range(3):
+        own = solve(information, unit[i])
         for j in range(3):
             relative = (twist[i] + view[i, 3]) * (twist[j] + view[j, 3])
-            covariance[i, j] = (
-                spread[i, j] + ego[i, j] + (i == j) * sideways + along * centre[i] * centre[j] + scale * relative
-            )
-    return covariance
+            systematic = (i == j) * sideways + along * pivot[i] * pivot[j] + scale * relative
+            covariance[i, j] = doubt * own[j] + ego[i, j] + systematic
+    turn = solve(information, np.array([0, 0, 0, down[0], down[1], down[2]]))
+    return covariance, turn[3] * down[0] + turn[4] * down[1] + turn[5] * down[2]
+
+
+@compiled
+def _fused(first: Array, spread: Array, second: Array, other_spread: Array, lag_variance: float) -> tuple[Array, Array]:
+    total, value, covariance = np.empty((3, 3)), first.copy(), spread.copy()
+    for i in range(3):
+        for j in range(3):
+            total[i, j] = spread[i, j] + other_spread[i, j] + (i == j) * lag_variance
+    for i in range(3):
+        gain = solve(total, spread[i])
+        for j in range(3):
+            value[i] += gain[j] * (second[j] - first[j])
+            for k in range(3):
+                covariance[i, k] -= gain[j] * spread[j, k]
+    return value, covariance

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from time import perf_counter
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
@@ -13,60 +11,43 @@ from ..engines.choice import choose_backend
 from ..engines.interface import Backend
 from ..engines.models import Models, working_size
 from ..engines.networks import Networks
-from ..errors import InputError
-from .alignment import residual_rows
 from .bias import DisparityBias
 from .camera import Camera
 from .detections import MAX_DETECTIONS, Detection, clipped, usable
-from .ego_motion import EgoMotion, estimate_ego_motion
+from .ego_motion import EgoMotion, estimate_ego_motion, still_points
 from .ground import NO_GROUND, Ground, find_ground
 from .history import Trajectory
-from .images import eight_bit, grey, resized
+from .images import eight_bit
 from .measurement import Measured, Surroundings, measure_tracks
 from .movers import mover_boxes, unexplained_motion
-from .points import COLUMNS, X, Y, select_points, vertical_offset
+from .observer import Observation, Observer
+from .points import vertical_offset
 from .result import Result
 from .settings import Settings
-from .snapshot import Snapshot, Walk, band_passed, is_blank, trusted_stereo
 from .tracker import Tracker
 
-_STILL_POINTS = 1400
+_MOST_LATE_BATCHES = 8
 
 
 class Pipeline:
     """Keeps the little state that links frames. Use it from one thread at a time."""
 
+    _previous: Observation | None
+    _odometry: Array | None  # the previous frame's
+    _late: list[tuple[int, Sequence[Detection]]]
+    _trajectory: Trajectory
+
     def __init__(
         self, camera: Camera, settings: Settings | None = None, backend: Backend | None = None, walk: str | None = None
     ):
         """`walk` may be "nonparametric", to take flow from the transitions without the regressor."""
-        self.camera, self.settings = camera, settings or Settings()
-        self.backend = backend or choose_backend(self.settings.backend)
-        self.models = Models(self.settings.models)
-        self.quality = quality_for(self.settings, self.backend)
-        self.working_size = working_size(camera.width, camera.height, self.quality)
-        self._scale = np.array([camera.width / self.working_size[0], camera.height / self.working_size[1]], np.float32)
-        self._networks = Networks(self.backend.load(self.models.graphs(self.quality, self.working_size, walk)))
-        self._ignored = _read_mask(self.settings.mask_image, self.working_size)
+        self.settings = settings or Settings()
+        backend = backend or choose_backend(self.settings.backend)
+        quality = quality_for(self.settings, backend)
+        size = working_size(camera.width, camera.height, quality)
+        networks = Networks(backend.load(Models(self.settings.models).graphs(quality, size, walk)))
+        self.observer = Observer(networks, size, self.settings.mask_image)
         self.recalibrate(camera)
-
-    def recalibrate(self, camera: Camera) -> None:
-        """Start afresh with another camera of the same size."""
-        self.camera, self._tracker, self._bias = camera, Tracker(camera), DisparityBias(camera)
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget all earlier frames, as after a seek."""
-        self._previous: Snapshot | None = None
-        self._odometry: Array | None = None
-        self._origin_ns = 0
-        self._late: list[tuple[int, Sequence[Detection]]] = []
-        self._trajectory = Trajectory()
-        self._tracker.reset()
-
-    def add_detections(self, stamp_ns: int, detections: Sequence[Detection]) -> None:
-        """Boxes for an earlier frame, even one that was skipped. The next step carries them to the present."""
-        self._late = [*self._late[-7:], (stamp_ns, detections)]
 
     def step(
         self,
@@ -80,184 +61,137 @@ class Pipeline:
 
         `world_from_camera` is the left camera's 4x4 pose from the vehicle's odometry, if that is to be used.
         """
-        tracker, warnings, watch = self._tracker, [], _Stopwatch()
-        with watch("depth"):
-            now = self._observe(left, right, stamp_ns)
-            before, interval = self._link(now, warnings)
-        with watch("walk"):
-            walk = self._walk(now, before)
-        with watch("tracks"):
-            propagated = tracker.propagate(
-                (stamp_ns - self._origin_ns) / 1e9, now.encoded.descriptors(8), walk and walk.flow
-            )
-            batches = self._usable_boxes(stamp_ns, detections, warnings)
+        camera, settings, watch = self.camera, self.settings, _Stopwatch()
+        images = self.observer.grey_images(camera, left, right)
+        self._warnings: list[str] = []
+        interval = self._advance_clock(stamp_ns)
+        before, tracker = self._previous, self._tracker
+
+        with watch("encoder, walk"):
+            now = self.observer.observe(camera, images, before, self._bias, settings.min_confidence)
+            flow = now.walk.flow if now.walk else None
+        with watch("labels"):
+            propagated = tracker.propagate(self._seconds(stamp_ns), now.encoded.descriptors(8), flow)
+            batches = self._usable_boxes(self._late if detections is None else [*self._late, (stamp_ns, detections)])
+        with watch("stereo"):
+            stereo = now.stereo
         with watch("ego-motion"):
-            points = self._still_points(now, propagated, batches)
-            ego = self._ego_motion(now, before, interval, points, walk, world_from_camera, warnings)
-            ground = find_ground(self.camera, now.stereo.known) if now.stereo else NO_GROUND
+            boxes = [found.box for time, batch in batches if time == tracker.time for found in batch]
+            points = still_points(camera, stereo, propagated, boxes)
+            ego = self._ego_motion(now, interval, points, world_from_camera)
+            ground = find_ground(camera, stereo.known) if stereo else NO_GROUND
         with watch("tracks"):
-            tracker.predict(self._trajectory.world_from_camera, self.settings)
-            for time, boxes in batches:
-                tracker.match(boxes, time)
-            unexplained = self._find_movers(now, before, walk, ego, ground)
+            tracker.predict(self._trajectory.world_from_camera, settings)
+            for time, batch in batches:
+                tracker.match(batch, time)
+            unexplained = self._find_movers(now, ego, ground)
         with watch("objects"):
-            measured = self._measure(now, walk and before, interval, ego, ground)
+            measured = self._measure(now, interval, ego, ground)
             tracker.remember(measured.instances)
 
         self._previous, self._odometry, self._late = now, world_from_camera, []
         return Result(
-            stamp_ns=stamp_ns, camera=self.camera, image=eight_bit(left), instances=measured.instances,
+            stamp_ns=stamp_ns, camera=camera, image=eight_bit(left), instances=measured.instances,
             objects=measured.objects, measurements=measured.measurements, interval=interval, ego_motion=ego,
             world_from_camera=self._trajectory.world_from_camera, pose_covariance=self._trajectory.covariance,
-            ground=ground, working_width=self.working_size[0], vertical_offset=vertical_offset(points),
-            warnings=warnings, stage_seconds=watch.seconds,
-            _stereo=now.stereo, _walk=walk and walk.flow, _unexplained=unexplained, _motions=measured.motions,
+            ground=ground, working_width=self.observer.size[0], vertical_offset=vertical_offset(points),
+            warnings=self._warnings, stage_seconds=watch.seconds,
+            _stereo=stereo, _walk=flow, _unexplained=unexplained, _motions=measured.motions,
         )  # fmt: skip
 
-    def describe(self, *images: Array) -> list[Array]:
-        """Each image's descriptors at stride 4, with those of strides 8 and 16 stacked on. Resets the pipeline."""
+    def add_detections(self, stamp_ns: int, detections: Sequence[Detection]) -> None:
+        """Boxes for an earlier frame, even one that was skipped. The next step carries them to the present."""
+        self._late = [*self._late, (stamp_ns, detections)][-_MOST_LATE_BATCHES:]
+
+    def recalibrate(self, camera: Camera) -> None:
+        """Start from nothing, with this camera. It must have the same size."""
+        self.camera, self._tracker, self._bias = camera, Tracker(camera), DisparityBias(camera)
         self.reset()
-        return [
-            self._networks.encode(resized(grey(image), self.working_size), None).stacked(4, 8, 16) for image in images
-        ]
 
-    def _observe(self, left: Array, right: Array | None, stamp_ns: int) -> Snapshot:
-        camera = self.camera
-        if (right is None) != (camera.baseline is None):
-            raise InputError("a right image is needed if, and only if, the camera has a baseline")
-        images = [grey(image) for image in (left, right) if image is not None]
-        for image in images:
-            if image.shape != (camera.height, camera.width):
-                raise InputError(
-                    f"an image is {image.shape[1]}x{image.shape[0]}, but the camera is {camera.width}x{camera.height}"
-                )
-        small = [resized(image, self.working_size) for image in images]
-        encoded = self._networks.encode(small[0], small[1] if right is not None else None)
-        stereo = None
-        if right is not None:
-            detail = band_passed(*images)  # before reading the result, so that a GPU works meanwhile
-            disparity, confidence = encoded.disparity()
-            stereo = trusted_stereo(
-                camera,
-                disparity * self._scale[0],
-                confidence,
-                detail,
-                self._bias,
-                self.settings.min_confidence,
-                self._ignored,
-            )
-        return Snapshot(stamp_ns, encoded, is_blank(small[0]), stereo)
+    def reset(self) -> None:
+        """Forget all earlier frames, as after a seek."""
+        self._previous = self._odometry = None
+        self._origin_ns = self._last_ns = 0
+        self._late = []
+        self._trajectory = Trajectory()
+        self._tracker.reset()
 
-    def _link(self, now: Snapshot, warnings: list[str]) -> tuple[Snapshot | None, float | None]:
-        """The previous frame and the seconds since, unless time has jumped."""
-        if self._previous:
-            interval = (now.stamp_ns - self._previous.stamp_ns) / 1e9
-            if 0 < interval <= self.settings.max_gap:
-                return self._previous, interval
+    def _advance_clock(self, stamp_ns: int) -> float | None:
+        """Seconds since the previous frame; None if there is none, or if time has jumped."""
+        interval = (stamp_ns - self._last_ns) / 1e9
+        if self._previous and not 0 < interval <= self.settings.max_gap:
             cause = f"time jumped by {interval:+.3f} s" if interval else "two frames have the same stamp"
-            warnings.append(f"{cause}, so motion and tracks start afresh")
+            self._warnings.append(f"{cause}, so motion and tracks start afresh")
             self.reset()
-        self._origin_ns = now.stamp_ns
-        return None, None
+        self._origin_ns, self._last_ns = self._origin_ns if self._previous else stamp_ns, stamp_ns
+        return interval if self._previous else None
 
-    def _walk(self, now: Snapshot, before: Snapshot | None) -> Walk | None:
-        if before is None or now.blank or before.blank:
-            return None
-        flow, confidence = self._networks.walk(now.encoded, before.encoded)
-        return Walk(cv2.transform(flow, np.diag(self._scale)), confidence)
+    def _seconds(self, stamp_ns: int) -> float:
+        return (stamp_ns - self._origin_ns) / 1e9
 
-    def _usable_boxes(
-        self, now_ns: int, own: Sequence[Detection] | None, warnings: list[str]
-    ) -> list[tuple[float, list[Detection]]]:
-        """Late batches of boxes and then this frame's own, each with its time on the tracker's clock."""
-        batches = self._late if own is None else [*self._late, (now_ns, own)]
-        kept = []
+    def _usable_boxes(self, batches: list[tuple[int, Sequence[Detection]]]) -> list[tuple[float, list[Detection]]]:
+        """Each batch with its time on the tracker's clock, nearest boxes first."""
+        kept, most = [], self.settings.max_objects
         for stamp_ns, detections in batches:
-            time = (stamp_ns - self._origin_ns) / 1e9
+            time = self._seconds(stamp_ns)
             if len(detections) > MAX_DETECTIONS:
-                warnings.append(f"{len(detections)} boxes for one frame were refused: the limit is {MAX_DETECTIONS}")
-            elif not (self._tracker.reaches(time) and time <= self._tracker.time):
-                warnings.append(
-                    f"boxes stamped {self._tracker.time - time:.2f} s before this frame belong to no recent frame"
-                )
+                self._warnings.append(f"a frame's boxes were refused: the limit is {MAX_DETECTIONS}")
+            elif not self._tracker.reaches(time):
+                self._warnings.append(f"boxes stamped {self._tracker.time - time:.2f} s ago belong to no recent frame")
             else:
                 boxes = sorted(usable(detections, self.camera, self.settings), key=lambda found: -found.box[3])
-                if len(boxes) > self.settings.max_objects:
-                    warnings.append(
-                        f"of {len(boxes)} boxes, only the nearest {self.settings.max_objects} were kept (`max_objects`)"
-                    )
-                kept.append((time, boxes[: self.settings.max_objects]))
+                if len(boxes) > most:
+                    self._warnings.append(f"of {len(boxes)} boxes, only the nearest {most} were kept (`max_objects`)")
+                kept.append((time, boxes[:most]))
         return kept
 
-    def _find_movers(
-        self, now: Snapshot, before: Snapshot | None, walk: Walk | None, ego: EgoMotion | None, ground: Ground
-    ) -> Array | None:
-        """Start tracks on motion that neither the camera's nor a box explains. Returns where the first does not."""
-        if not (ego and walk and now.stereo and before and before.stereo):
-            return None
-        unexplained = unexplained_motion(self.camera, now.stereo, before.stereo.detail, walk, ego.previous_from_current)
-        if self.settings.find_movers:
-            self._tracker.adopt(
-                mover_boxes(self.camera, now.stereo, unexplained & self._tracker.undetected_cells(), ground)
-            )
-        return unexplained
-
-    def _still_points(self, now: Snapshot, propagated: Array, batches: list[tuple[float, list[Detection]]]) -> Array:
-        """Points outside this frame's boxes and every propagated mask."""
-        if now.stereo is None:
-            return np.empty((0, COLUMNS))
-        camera = self.camera
-        taken = cv2.resize(propagated, (camera.width, camera.height), interpolation=cv2.INTER_NEAREST)
-        for found in (found for time, boxes in batches if time == self._tracker.time for found in boxes):
-            x0, y0, x1, y1 = map(int, found.box)
-            taken[y0:y1, x0:x1] = 1
-        whole = np.array([0.0, 0.0, camera.width, camera.height])
-        return select_points(
-            *now.stereo.detail, now.stereo.known, now.stereo.bias, taken, 0, whole, _STILL_POINTS, camera.intrinsics
-        )
-
     def _ego_motion(
-        self,
-        now: Snapshot,
-        before: Snapshot | None,
-        interval: float | None,
-        points: Array,
-        walk: Walk | None,
-        odometry: Array | None,
-        warnings: list[str],
+        self, now: Observation, interval: float | None, points: Array, odometry: Array | None
     ) -> EgoMotion | None:
-        if not (before and before.stereo and interval):
+        if not (self._previous and self._previous.stereo and interval):
             return None
-        ego = None
+        ego, detail, trajectory = None, self._previous.stereo.detail, self._trajectory
         if odometry is not None and self._odometry is not None:
             ego = EgoMotion.from_odometry(np.linalg.inv(self._odometry) @ odometry)
-        elif walk:
-            ego = estimate_ego_motion(
-                self.camera, points, walk.flow, before.stereo.detail, self._trajectory.guess(interval)
-            )
-            ego = ego if ego and self._trajectory.plausible(ego, interval) else None
+        elif now.walk:
+            ego = estimate_ego_motion(self.camera, points, now.walk.flow, detail, trajectory.guess(interval))
+            ego = ego if ego and trajectory.plausible(ego, interval) else None
             if ego and self.settings.self_calibrate:
-                rows = residual_rows(points, before.stereo.detail[0], self.camera.intrinsics, ego.twist)
-                self._bias.update(points[:, [X, Y]], rows, interval)
+                self._bias.update(points, ego.residuals(self.camera, points, detail), interval)
         if ego is None:
-            warnings.append("the camera's own motion is lost, so velocities are unknown")
-        self._trajectory.advance(ego, interval, before.stereo.detail)
+            self._warnings.append("the camera's own motion is lost, so velocities are unknown")
+        trajectory.advance(ego, interval, detail)
         return ego
 
-    def _measure(
-        self, now: Snapshot, before: Snapshot | None, interval: float | None, ego: EgoMotion | None, ground: Ground
-    ) -> Measured:
+    def _find_movers(self, now: Observation, ego: EgoMotion | None, ground: Ground) -> Array | None:
+        """Start tracks on motion that neither the camera's nor a box explains. Returns where the first does not."""
+        if not (ego and now.walk and now.stereo and self._previous and self._previous.stereo):
+            return None
+        unexplained = unexplained_motion(
+            self.camera, now.stereo, self._previous.stereo.detail, now.walk, ego.previous_from_current
+        )
+        if self.settings.find_movers:
+            unboxed = unexplained & self._tracker.undetected_cells()
+            self._tracker.adopt(mover_boxes(self.camera, now.stereo, unboxed, ground))
+        return unexplained
+
+    def _measure(self, now: Observation, interval: float | None, ego: EgoMotion | None, ground: Ground) -> Measured:
         camera, tracks = self.camera, self._tracker.in_view()[: self.settings.max_objects]
         if not tracks or now.blank:
             return Measured(np.zeros((camera.height, camera.width), np.uint16))
-        boxes = clipped(np.array([track.box for track in tracks]), camera) / np.tile(self._scale, 2)
-        motion = ego.previous_from_current if ego and before else None
-        intrinsics = np.array(camera.resized(*self.working_size).intrinsics)
-        crops = self._networks.objects(now.encoded, before and before.encoded, boxes, intrinsics, motion)
-        around = Surroundings(
-            camera, self._tracker.time, interval or 1, now.stereo, ground, self._trajectory, self.settings.min_speed
+        boxes = clipped(np.array([track.box for track in tracks]), camera)
+        crops = self.observer.inspect(camera, now, self._previous, boxes, ego.previous_from_current if ego else None)
+        time, min_speed = self._tracker.time, self.settings.min_speed
+        return measure_tracks(
+            tracks,
+            boxes,
+            crops,
+            Surroundings(camera, time, interval or 1, now.stereo, ground, self._trajectory, min_speed),
         )
-        return measure_tracks(tracks, crops, around)
+
+
+def quality_for(settings: Settings, backend: Backend) -> str:
+    return settings.quality if settings.quality != "auto" else "fast" if backend.name == "cpu" else "accurate"
 
 
 class _Stopwatch:
@@ -268,20 +202,4 @@ class _Stopwatch:
     def __call__(self, stage: str) -> Iterator[None]:
         started = perf_counter()
         yield
-        self.seconds[stage] = self.seconds.get(stage, 0) + perf_counter() - started
-
-
-def quality_for(settings: Settings, backend: Backend) -> str:
-    return settings.quality if settings.quality != "auto" else "fast" if backend.name == "cpu" else "accurate"
-
-
-def _read_mask(path: str, size: tuple[int, int]) -> Array | None:
-    """True on the disparity's grid where the view is to be ignored."""
-    if not path:
-        return None
-    mask = cv2.imread(str(Path(path).expanduser()), cv2.IMREAD_GRAYSCALE)
-    if mask is None:
-        raise InputError(f"the `mask_image` {path} is not a readable image")
-    return np.asarray(
-        cv2.resize(mask, (size[0] // 2, size[1] // 2), interpolation=cv2.INTER_AREA) < max(mask.max(), 1) / 2
-    )
+        self.seconds[stage] = perf_counter() - started

@@ -30,7 +30,7 @@ def select_points(
     count: int,
     intrinsics: tuple[float, ...],
 ) -> Array:
-    """About `count` points in `box` that carry `label`: the strongest edge in each cell of a grid."""
+    """About `count` points in `box` that have `label` in a map of any size: the strongest edge in each cell."""
     fx, fy, cx, cy, focal_baseline = intrinsics
     left, right = fine[0], fine[1]
     height, width = left.shape
@@ -39,7 +39,7 @@ def select_points(
     cell = max(math.ceil(math.sqrt(max(x1 - x0, 0) * max(y1 - y0, 0) / count)), 1)
     step, margin = (cell + 5) // 6, 1 if cell < 3 else 2
     points = np.empty(((max(x1 - x0, 0) // cell + 1) * (max(y1 - y0, 0) // cell + 1), COLUMNS))
-    found = 0
+    found, shrink_x, shrink_y = 0, labels.shape[1] / width, labels.shape[0] / height
     for top in range(y0, y1, cell):
         for start in range(x0, x1, cell):
             strongest, x, y = _MIN_GRADIENT**2, -1, -1
@@ -50,7 +50,9 @@ def select_points(
                         left[row + 1, column] - left[row - 1, column],
                     )
                     strength = across * across + 0.4 * down * down  # only upright edges show depth
-                    if strength > strongest and _inside(labels, label, column, row, margin):
+                    if strength > strongest and _inside(
+                        labels, label, column * shrink_x, row * shrink_y, margin * shrink_x
+                    ):
                         strongest, x, y = strength, column, row
             disparity = at_pixel(known, x, y, width, height) if x >= 0 else np.nan
             offset = bias_at(bias, x, y, width, height)
@@ -77,9 +79,9 @@ def vertical_offset(points: Array) -> float:
 
 
 @inlined
-def _inside(labels: Array, label: int, x: int, y: int, margin: int) -> bool:
-    across = labels[y, x - margin] == label and labels[y, x + margin] == label
-    return bool(across and labels[y - margin, x] == label and labels[y + margin, x] == label)
+def _inside(labels: Array, label: int, x: float, y: float, margin: float) -> bool:
+    across = labels[int(y), int(x - margin)] == label and labels[int(y), int(x + margin)] == label
+    return bool(across and labels[int(y - margin), int(x)] == label and labels[int(y + margin), int(x)] == label)
 
 
 @inlined

@@ -26,7 +26,7 @@ class Source:
             self.descriptors,
             self.labels,
             cv2.remap(self.places, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE),
-        )  # type: ignore[call-overload]
+        )
 
 
 def cell_grid(shape: tuple[int, ...]) -> Array:
@@ -78,7 +78,7 @@ def propagate_ids(descriptors: Array, sources: list[Source]) -> Array:
     """Each cell's most likely id. Only cells that come from near an object are looked at."""
     near = np.zeros(descriptors.shape[:2], np.uint16)
     for source in sources:
-        near |= cv2.remap(source.labels, source.places, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        near |= cv2.remap(source.labels, source.places, None, cv2.INTER_NEAREST)
     cells = np.argwhere(cv2.dilate(near, np.ones((3, 3), np.uint8)))
     ids = np.zeros_like(near)
     if len(cells):

@@ -6,12 +6,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from ..arrays import Array, compiled
+from ..arrays import Array, compiled, inlined
 from .camera import Camera
+from .depth import Stereo
 from .ego_motion import EgoMotion
 from .ground import Ground
-from .sampling import still_pixel
-from .snapshot import Stereo
+from .sampling import moved
 from .track import ObjectState
 
 
@@ -66,15 +66,11 @@ class Result:
     @cached_property
     def scene_flow(self) -> Array:
         """The same, from depth and the motions of the camera and the objects. It is the more exact."""
-        if self.ego_motion is None:
-            return self._unknown(2)
-        return self._composed(self.disparity)[0]
+        return (self._composed(self.disparity) or [self._unknown(2)])[0]
 
     def dense_scene_flow(self) -> tuple[Array, Array]:
         """`scene_flow` and each point's previous disparity at every pixel, as benchmarks ask for."""
-        if self.ego_motion is None:
-            return self.flow, self.dense_disparity
-        return self._composed(self.dense_disparity, with_disparity=True)
+        return self._composed(self.dense_disparity, with_disparity=True) or (self.flow, self.dense_disparity)
 
     @cached_property
     def velocity(self) -> Array:
@@ -97,8 +93,9 @@ class Result:
             table += [] if motion is None else [motion]
         return slots, np.array(table)
 
-    def _composed(self, disparity: Array, with_disparity: bool = False) -> tuple[Array, Array]:
-        assert self._unexplained is not None and self._walk is not None
+    def _composed(self, disparity: Array, with_disparity: bool = False) -> tuple[Array, Array] | None:
+        if self.ego_motion is None or self._unexplained is None or self._walk is None:
+            return None
         arguments = self.instances, *self._slots, self._walk, self._unexplained, self.camera.intrinsics
         return _compose(disparity, *arguments, with_disparity)
 
@@ -125,22 +122,58 @@ def _compose(
         np.empty((height, width, 2), np.float32),
         np.empty((height if with_disparity else 1, width), np.float32),
     )
-    coarse = np.arange(width) * unexplained.shape[1] // width
     for y in range(height):
-        before, loose, still = earlier[y * with_disparity], unexplained[y * unexplained.shape[0] // height], motions[0]
-        for x in range(width):  # no branches, so that this loop is vectorised
-            old_x, old_y, before[x] = still_pixel(still, intrinsics, x, y, disparity[y, x])
-            unknown = disparity[y, x] * 0
-            flow[y, x, 0], flow[y, x, 1] = x - old_x + unknown, y - old_y + unknown
-        for x in range(width):
-            slot = slots[instances[y, x]] if instances[y, x] else -loose[coarse[x]]
-            if slot > 0 and disparity[y, x] >= 0:
-                old_x, old_y, before[x] = still_pixel(motions[slot], intrinsics, x, y, disparity[y, x])
-                flow[y, x, 0], flow[y, x, 1] = x - old_x, y - old_y
-            elif slot < 0:
-                row, column = y * walk.shape[0] // height, x * walk.shape[1] // width
-                flow[y, x, 0], flow[y, x, 1] = -walk[row, column, 0], -walk[row, column, 1]
+        before, loose, ids = earlier[y * with_disparity], unexplained[y * unexplained.shape[0] // height], instances[y]
+        _compose_run(disparity[y], y, y * 0, motions[0], intrinsics, flow[y].reshape(-1), before)
+        for cell in np.nonzero(loose)[0]:
+            for x in range(cell * width // len(loose), (cell + 1) * width // len(loose)):
+                if not ids[x]:
+                    _copy_walk(walk, flow, x, y)
+        start = 0
+        for x in range(1, width + 1 if len(slots) > 1 else 0):
+            if x == width or ids[x] != ids[start]:
+                slot = slots[ids[start]]
+                if slot > 0:
+                    _compose_run(
+                        disparity[y, start:x],
+                        y,
+                        start,
+                        motions[slot],
+                        intrinsics,
+                        flow[y, start:x].reshape(-1),
+                        before[start:x],
+                    )
+                for column in range(start, x if slot < 0 else start):
+                    _copy_walk(walk, flow, column, y)
+                start = x
     return flow, earlier
+
+
+@inlined
+def _copy_walk(walk: Array, flow: Array, x: int, y: int) -> None:
+    row, column = y * walk.shape[0] // flow.shape[0], x * walk.shape[1] // flow.shape[1]
+    flow[y, x, 0], flow[y, x, 1] = -walk[row, column, 0], -walk[row, column, 1]
+
+
+@compiled
+def _compose_run(
+    disparity: Array, y: int, start: int, motion: Array, intrinsics: tuple[float, ...], flow: Array, earlier: Array
+) -> None:
+    """`still_pixel` along part of a row, in single precision and without branches, so that it is vectorised."""
+    fx, fy, cx, cy, focal_baseline = intrinsics
+    ray = moved(motion, (start - cx) / fx, (y - cy) / fy, 1.0)
+    terms = np.empty((3, 3), np.float32)  # for each axis: at the first pixel, per pixel, and per pixel of disparity
+    for axis, focal in enumerate((fx, fy, 1.0)):
+        terms[axis, 0], terms[axis, 1] = focal * (ray[axis] - motion[axis, 3]), focal * motion[axis, 0] / fx
+        terms[axis, 2] = focal * motion[axis, 3] / focal_baseline
+    (x0, x1, x2), (y0, y1, y2), (z0, z1, z2) = terms[0], terms[1], terms[2]
+    across, down = np.float32(start - cx), np.float32(y - cy)
+    for n in range(len(disparity)):
+        step, own = np.float32(n), disparity[n]
+        inverse = np.float32(1) / max(z0 + z1 * step + z2 * own, np.float32(0.02))
+        flow[2 * n] = across + step - (x0 + x1 * step + x2 * own) * inverse
+        flow[2 * n + 1] = down - (y0 + y1 * step + y2 * own) * inverse
+        earlier[n] = own * inverse
 
 
 @compiled

@@ -51,7 +51,7 @@ class Session:
             check = (
                 check_pair(grey(left), grey(right)) if right is not None and right.shape[:2] == left.shape[:2] else None
             )
-            raise error.explained(check and check.swapped) from None
+            raise error.explained(check.swapped if check else None) from None
         rig.align(left, "left")
         if self.pipeline is None:
             log.info(

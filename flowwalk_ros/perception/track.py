@@ -7,15 +7,18 @@ import numpy as np
 
 from ..arrays import Array
 from . import velocity_filter
+from .alignment import solve
 from .camera import Camera
-from .cuboid import Cuboid, usual_size
+from .cuboid import Cuboid, is_vehicle, usual_size
 from .objects import Motion
 
 _PERSISTENT = 0.35  # the share of a measurement's variance that averaging does not remove
 _SPEED_FLOOR = 0.1  # m/s
 _YAW_SEEN = 0.14  # rad/s of spread
 _UNDECIDED = 1.5  # m/s of spread, beyond which "not seen to move" does not mean parked
+_COASTING = 0.25  # seconds for which a prediction stands in for a failed measurement
 _TRAIL_SECONDS = 2.0
+_USUAL_SPEEDS = {"person": 3.0, "pedestrian": 3.0, "bicycle": 8.0, "cyclist": 8.0}  # as spreads
 _EYE = np.eye(3)
 
 
@@ -43,7 +46,7 @@ class ObjectState:
 
 
 def is_moving(velocity: Array, covariance: Array, min_speed: float) -> bool | None:
-    if velocity @ velocity > min_speed**2 and velocity @ np.linalg.solve(covariance, velocity) > velocity_filter.MOVING:
+    if velocity @ velocity > min_speed**2 and velocity @ solve(covariance, velocity) > velocity_filter.MOVING:
         return True
     return False if covariance.trace() < _UNDECIDED**2 else None
 
@@ -79,12 +82,11 @@ class Track:
     axes: Array | None = None  # its forward, left and up directions, as rows
     trail: list[tuple[float, Array]] = field(default_factory=list)
     _filter: tuple[Array, Array] | None = None
+    _measured: tuple[float, Array] = (-math.inf, _EYE)  # when last, and the error that stays from then
 
     @property
     def rigid(self) -> bool:
-        """Whether it is a vehicle, which turns as one piece."""
-        usual = usual_size(self.label)
-        return usual is not None and usual[0] > 3
+        return bool(is_vehicle(self.label))
 
     @property
     def velocity(self) -> Array | None:
@@ -95,12 +97,13 @@ class Track:
             self.position = self.position + self._filter[0][:3] * interval
             velocity_filter.predict(*self._filter, self.axes[2], interval, self.rigid)
 
-    def could_be_at(self, centre: Array, world_from_camera: Array) -> bool:
+    def could_be_at(self, depth: float, world_from_camera: Array) -> bool:
         """False where a box without a detection has slid onto something in front of the object, or behind it."""
         if self.position is None:
             return True
-        expected, seen = math.dist(self.position, world_from_camera[:3, 3]), math.hypot(*centre)
-        return abs(seen - expected) < 2 + 0.12 * expected + 3 * (self._filter is None)
+        expected = float((self.position - world_from_camera[:3, 3]) @ world_from_camera[:3, 2])
+        slack, length = 1 + 0.12 * expected + 2 * (self._filter is None), (usual_size(self.label) or (4.0,))[0]
+        return expected - length / 2 - slack < depth < expected + slack
 
     def predicted_box(self, camera: Camera, before: Array | None, camera_from_world: Array) -> Array | None:
         """The box moved as its centre has since it was at `before`, in the previous camera's axes."""
@@ -112,24 +115,31 @@ class Track:
         old, new = camera.project(np.array([before, now]))
         return np.asarray(((self.box.reshape(2, 2) - old) * (before[2] / now[2]) + new).ravel())
 
-    def locate(self, cuboid: Cuboid, world_from_camera: Array, time: float, interval: float) -> None:
+    def locate(self, cuboid: Cuboid, world_from_camera: Array, time: float, interval: float) -> Array:
+        """Take in a 3D box. Returns the trail, which ends at the new position."""
         measured = world_from_camera[:3, :3] @ cuboid.centre + world_from_camera[:3, 3]
         if self.position is not None and self.velocity is not None and math.dist(measured, self.position) < 3:
             measured = self.position + (measured - self.position) * (1 - math.exp(-interval / 0.15))
         self.position, self.axes = measured, cuboid.orientation.T @ world_from_camera[:3, :3].T
         if not self.trail or time - self.trail[-1][0] > 0.09:
             self.trail = [*(entry for entry in self.trail if time - entry[0] < _TRAIL_SECONDS), (time, measured)]
+        return np.array([*(place for _, place in self.trail), measured])
 
-    def correct(self, motion: Motion, rotation: Array, interval: float) -> tuple[Array, Array, float]:
-        """Take in a measurement. Returns the velocity and its covariance in the camera's axes, and the yaw rate."""
+    def correct(self, motion: Motion, rotation: Array, time: float) -> None:
         assert self.axes is not None
-        state, covariance = self._filter = self._filter or velocity_filter.initial(self.rigid)
+        usual_speed = _USUAL_SPEEDS.get(self.label.lower(), 20.0)
+        self._filter = self._filter or velocity_filter.initial(usual_speed, self.rigid)
         measured, noise = np.empty(4), np.zeros((4, 4))
         measured[:3], measured[3] = rotation @ motion.velocity, motion.yaw_rate
         noise[:3, :3], noise[3, 3] = rotation @ motion.covariance @ rotation.T, motion.yaw_variance
-        # Frames closer together than the span measure the same motion again, and count for less.
-        noise *= max(1, math.sqrt(motion.span / interval))
-        velocity_filter.correct(state, covariance, self.axes[2], measured, noise, rotation @ motion.sweep, motion.span)
-        honest = rotation.T @ covariance[:3, :3] @ rotation + _PERSISTENT * motion.covariance + _EYE * _SPEED_FLOOR**2
+        velocity_filter.correct(*self._filter, self.axes[2], measured, noise, rotation @ motion.sweep, motion.span)
+        self._measured = time, _PERSISTENT * noise[:3, :3] + _EYE * _SPEED_FLOOR**2
+
+    def estimate(self, rotation: Array, time: float) -> tuple[Array, Array, float] | None:
+        """The velocity and its covariance in the camera's axes, and the yaw rate; None without a recent measurement."""
+        if self._filter is None or time - self._measured[0] > _COASTING:
+            return None
+        state, covariance = self._filter
+        honest = rotation.T @ (covariance[:3, :3] + self._measured[1]) @ rotation
         yaw_seen = self.rigid and covariance[3, 3] < _YAW_SEEN**2
         return state[:3] @ rotation, (honest + honest.T) / 2, float(state[3]) if yaw_seen else math.nan

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from ..arrays import Array, compiled
+from ..arrays import Array
+from .association import associate, doubles, mean_descriptors
 from .camera import Camera
 from .carry import carry_box
-from .cuboid import usual_size
 from .detections import UNKNOWN, Detection, areas, clipped, overlaps, visible
 from .movers import MAX_MOVERS
 from .propagation import Source, cell_grid, places_before, propagate_ids
@@ -21,7 +20,6 @@ from .track import Track
 MAX_LATENESS = 1.5  # seconds for which flows are kept, to carry late boxes to the present
 _SOURCE_SPACING, _SOURCES = 0.15, 3
 _BRIDGED = 0.35  # seconds for which a track that the detector passes over is still reported
-_MIN_AFFINITY = 0.25
 _LAST_ID = 65535
 
 
@@ -44,7 +42,8 @@ class Tracker:
         self._steps: deque[_Step] = deque()
         self._sources: list[tuple[float, Source]] = []
         self._camera_from_world = np.eye(4)
-        self._ids = self._descriptors = np.zeros((1, 1), np.uint16)
+        self._ids: Array = np.zeros((1, 1), np.uint16)
+        self._descriptors = self._ids
 
     def propagate(self, time: float, descriptors: Array, flow: Array | None) -> Array:
         """Begin a frame. Returns the id that label propagation gives each cell. `flow` is None if it is not known."""
@@ -92,21 +91,16 @@ class Tracker:
 
     def reaches(self, time: float) -> bool:
         """Whether boxes from `time` can be carried to the present."""
-        return time >= (self._steps[0].start if self._steps else self.time) - 1e-3
+        return (self._steps[0].start if self._steps else self.time) - 1e-3 <= time <= self.time
 
     def match(self, detections: Sequence[Detection], time: float) -> None:
         """Take in the detector's answer for the frame at `time`, which may be past, or between two frames."""
         carried = [(found, self._to_present(np.array(found.box), time)) for found in detections]
         present = [(found, box) for found, box in carried if box is not None]
         boxes = np.array([box for _, box in present]).reshape(-1, 4)
-        looks = _mean_descriptors(self._descriptors, boxes, self._camera.width, self._camera.height)
-        affinity = self._affinity(boxes, looks, [found.label for found, _ in present])
-        rows, columns = linear_sum_assignment(np.where(affinity > _MIN_AFFINITY, affinity, 0), maximize=True)
-        pairs = {
-            row: self.tracks[column]
-            for row, column in zip(rows, columns, strict=True)
-            if affinity[row, column] > _MIN_AFFINITY
-        }
+        looks = mean_descriptors(self._descriptors, boxes, self._camera.width, self._camera.height)
+        labels = [found.label for found, _ in present]
+        pairs = associate(self._camera, self.tracks, self._ids, self.time, boxes, looks, labels)
         for track in self.tracks:
             track.missed = self.time if track.missed is None else track.missed
         for row, (found, box) in enumerate(present):
@@ -114,6 +108,9 @@ class Tracker:
             track.label, track.score, track.box, track.detected = found.label, found.score, box, True
             track.descriptor = looks[row] if track.descriptor is None else 0.8 * track.descriptor + 0.2 * looks[row]
             self._refresh(track)
+        passed_over = [track for track in self.tracks if track.boxed < self.time and track.in_view_since is not None]
+        gone = {track.id for track in doubles(passed_over, list(pairs.values()))}
+        self.tracks = [track for track in self.tracks if track.id not in gone]
 
     def undetected_cells(self) -> Array:
         """True outside the propagated masks of all that the detector has seen."""
@@ -176,76 +173,3 @@ class Tracker:
                 if not cells:
                     return None
         return box
-
-    def _affinity(self, boxes: Array, looks: Array, labels: list[str]) -> Array:
-        """For each box and track: overlap, the propagated mask's vote, and likeness."""
-        camera, tracks = self._camera, self.tracks
-        if not (len(boxes) and tracks):
-            return np.zeros((len(boxes), len(tracks)))
-        predicted = clipped(np.array([track.box for track in tracks]), camera)
-        # The longer a track has gone without a box, the farther from its prediction it may be.
-        doubt = np.array([0.4 * (self.time - track.boxed) * (track.in_view_since is None) for track in tracks])
-        sizes = np.maximum(predicted[:, 2:] - predicted[:, :2], 1)
-        apart = ((boxes[:, None, :2] + boxes[:, None, 2:]) - (predicted[:, :2] + predicted[:, 2:])) / 2
-        nearness = np.exp(-(apart**2).sum(-1) / (sizes.max(1) * (0.4 + doubt)) ** 2)
-        ratio = (boxes[:, None, 3] - boxes[:, None, 1]) / sizes[:, 1]
-        nearness *= np.minimum(ratio, 1 / np.maximum(ratio, 1e-6)) ** 2
-        votes = _votes(self._ids, np.array([track.id for track in tracks]), boxes, camera.width, camera.height)
-        remembered = np.array([looks[0] * 0 if track.descriptor is None else track.descriptor for track in tracks])
-        likeness = (looks @ remembered.T).clip(0)
-        # Detectors waver between car and truck, but do not take a person for either.
-        bulk = [
-            np.array([(usual_size(name) or (np.nan,))[0] for name in names])
-            for names in (labels, [t.label for t in tracks])
-        ]
-        unlike = ((bulk[0][:, None] > 3) & (bulk[1] < 3)) | ((bulk[0][:, None] < 3) & (bulk[1] > 3))
-        same = np.array(labels)[:, None] == np.array([track.label for track in tracks])
-        affinity = overlaps(boxes, predicted) + 0.5 * votes + nearness * (0.3 + 0.3 * likeness)
-        return np.asarray(affinity * np.where(unlike, 0.2, np.where(same, 1, 0.8)))
-
-
-@compiled
-def _cells(box: Array, shape: tuple[int, ...], width: int, height: int) -> tuple[range, range]:
-    """The rows and columns of a grid whose cells lie in `box`; at least one of each."""
-    top, left = (
-        min(max(round(box[1] * shape[0] / height), 0), shape[0] - 1),
-        min(max(round(box[0] * shape[1] / width), 0), shape[1] - 1),
-    )
-    bottom, right = min(round(box[3] * shape[0] / height), shape[0]), min(round(box[2] * shape[1] / width), shape[1])
-    return range(top, max(bottom, top + 1)), range(left, max(right, left + 1))
-
-
-@compiled
-def _votes(ids: Array, tracks: Array, boxes: Array, width: int, height: int) -> Array:
-    """For each box and track: the cells with its id in the box, over the geometric mean of both their areas."""
-    column_of, totals = np.full(max(tracks.max(), ids.max()) + 1, -1), np.zeros(len(tracks))
-    for n in range(len(tracks)):
-        column_of[tracks[n]] = n
-    for number in ids.ravel():
-        if column_of[number] >= 0:
-            totals[column_of[number]] += 1
-    votes = np.zeros((len(boxes), len(tracks)))
-    for n in range(len(boxes)):
-        rows, columns = _cells(boxes[n], ids.shape, width, height)
-        for row in rows:
-            for column in columns:
-                track = column_of[ids[row, column]]
-                if track >= 0:
-                    votes[n, track] += (totals[track] * len(rows) * len(columns)) ** -0.5
-    return votes
-
-
-@compiled
-def _mean_descriptors(descriptors: Array, boxes: Array, width: int, height: int) -> Array:
-    means = np.zeros((len(boxes), descriptors.shape[2]))
-    for n in range(len(boxes)):
-        rows, columns = _cells(boxes[n], descriptors.shape[:2], width, height)
-        energy = 1e-12
-        for channel in range(descriptors.shape[2]):
-            for row in rows:
-                for column in columns:
-                    means[n, channel] += descriptors[row, column, channel]
-            energy += means[n, channel] ** 2
-        for channel in range(descriptors.shape[2]):
-            means[n, channel] /= energy**0.5
-    return means

@@ -18,9 +18,9 @@ _STRAIGHTENING = 3.0  # seconds
 _USUAL_YAW_VARIANCE = 0.15**2
 
 
-def initial(rigid: bool) -> tuple[Array, Array]:
-    """The state and covariance of an object that nothing is known of."""
-    return np.zeros(4), np.diag([1e4, 1e4, 1e4, _USUAL_YAW_VARIANCE * rigid])
+def initial(usual_speed: float, rigid: bool) -> tuple[Array, Array]:
+    """The state and covariance of an object of which only the class is known."""
+    return np.zeros(4), np.diag([*[usual_speed**2] * 3, _USUAL_YAW_VARIANCE * rigid])
 
 
 @compiled

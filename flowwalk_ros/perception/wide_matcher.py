@@ -18,7 +18,7 @@ def wide_flow(image: Array, source: Array, target: Array) -> Array:
     """Dense flow on the grid of the grey `image`, from descriptor maps (h, w, C) that cover it and the other image."""
     forward, backward = _patch_match(source, target, 1), _patch_match(target, source, 2)
     grid = cell_grid(source.shape)
-    returned = cv2.remap(backward, grid + forward, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+    returned = cv2.remap(backward, grid + forward, None, cv2.INTER_NEAREST)
     agreed = np.linalg.norm(forward + returned, axis=-1) < 1
     agreed &= np.linalg.norm(forward - cv2.medianBlur(np.dstack([forward, forward[..., 0]]), 5)[..., :2], axis=-1) < 1.5
     _, regions, stats, _ = cv2.connectedComponentsWithStats(agreed.astype(np.uint8), connectivity=4)

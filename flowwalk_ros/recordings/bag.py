@@ -173,7 +173,7 @@ class _Assembler:
         if body_from_camera is None:
             self._missing_transform = f"from {camera} to {body}"
             return None
-        return world_from_body @ body_from_camera  # type: ignore[no-any-return]
+        return world_from_body @ body_from_camera
 
 
 def _decode(left: Any, right: Any) -> tuple[Array, Array]:

@@ -80,9 +80,7 @@ class Bag(ExitStack):
         try:
             yield from messages
         except Exception as error:
-            self._lose(
-                f"{path} is cut off or damaged ({error or type(error).__name__}): the messages after that point are lost"
-            )
+            self._lose(f"{path} is cut off or damaged ({error!r}): the messages after that point are lost")
 
     def _lose(self, text: str) -> None:
         if text not in self._losses:
@@ -103,7 +101,7 @@ class Bag(ExitStack):
                     return self._indexed(rosbag2.Reader(path))
             return _salvage_mcap(path) if path.suffix == ".mcap" else self._salvage_sqlite(path)
         except Exception as error:
-            self._lose(f"{path} cannot be read: {error or type(error).__name__}")
+            self._lose(f"{path} cannot be read: {str(error) or type(error).__name__}")
             return None
 
     def _indexed(self, reader: Any) -> _File:
@@ -140,6 +138,8 @@ class Bag(ExitStack):
         counts: Counter[str] = Counter()
         with suppress(sqlite3.DatabaseError):
             counts.update(topic for topic, _ in read(set(names.values())))
+        if not counts:
+            raise InputError("it is damaged before its first message; the sqlite3 tool's .recover may save more")
         return _File({name: kind for _, name, kind in rows}, counts, read)
 
 

@@ -1,6 +1,5 @@
 """Finds a bag's stereo pair, and the topics that go with it."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -70,8 +69,8 @@ def find_topics(types: Mapping[str, str], asked: Topics) -> BagTopics:
     infos = having("sensor_msgs/msg/CameraInfo")
 
     def info(role: str, image: str, other: str) -> str:
-        shared = {topic: len(os.path.commonprefix([topic, image])) for topic in infos}
-        own = [topic for topic in infos if shared[topic] > len(os.path.commonprefix([topic, other]))]
+        shared = {topic: _shared_letters(topic, image) for topic in infos}
+        own = [topic for topic in infos if shared[topic] > _shared_letters(topic, other)]
         nearest = [topic for topic in own if shared[topic] == max(shared[name] for name in own)]
         default = asked.resolved(role) == Topics().resolved(role)
         topic = choose(role, own if default else infos, nearest, f"calibration for {image}")
@@ -92,3 +91,7 @@ def find_topics(types: Mapping[str, str], asked: Topics) -> BagTopics:
             if topic.endswith(f"/{name}") and types[topic] == kind
         },
     )
+
+
+def _shared_letters(first: str, second: str) -> int:
+    return next((n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(first))

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from ..arrays import Array
 from ..errors import InputError
-from ..evaluation.baseline import Baseline, corner_motion
 from ..perception.calibration import Rig
 from ..perception.camera import transform
+from ..perception.corners import corner_motion, mutual_corners
 from ..perception.images import grey
 from ..street.scene import TrueObject
 from .frames import Frame, Recording
@@ -35,7 +35,7 @@ def with_raw_truth(recording: Recording, oxts: Path, calibration: Path, camera: 
 
 
 def with_tracking_truth(recording: Recording, root: Path, camera: int) -> Recording:
-    """Without GPS, the camera's motion for true velocities is OpenCV's, so that the pipeline does not mark itself."""
+    """Without GPS, true velocities take the camera's motion from corners, so that we do not mark our own work."""
     calibration, oxts, labels = (root / folder / f"{recording.name}.txt" for folder in ("calib", "oxts", "label_02"))
     rows = read_rows(calibration)
     gps = read_poses([oxts], rows, camera) if oxts.exists() else None
@@ -49,24 +49,28 @@ def _with_truth(
 ) -> Recording:
     def read() -> Iterator[Frame]:
         for frame in recording.read():
-            truth = objects and [
-                replace(found, velocity=ground_velocity(objects, poses, frame.index, found.id))
-                for found in objects.get(frame.index, [])
-            ]
-            yield replace(frame, truth=truth if objects else None, true_pose=poses.get(frame.index) if gps else None)
+            truth = (
+                None
+                if objects is None
+                else [
+                    replace(found, velocity=ground_velocity(objects, poses, frame.index, found.id))
+                    for found in objects.get(frame.index, [])
+                ]
+            )
+            yield replace(frame, truth=truth, true_pose=poses.get(frame.index) if gps else None)
 
     return replace(recording, read=read, label_jitter=0.15)
 
 
 def _visual_poses(recording: Recording) -> dict[int, Array]:
     poses: dict[int, Array] = {}
-    baseline, previous, pose = Baseline(), None, np.eye(4)
+    previous, pose = None, np.eye(4)
     for frame in recording.read():
         left, right = map(grey, frame.decode())
         if previous is not None:
-            motion = corner_motion(
-                Rig(*frame.calibrations).camera, left, previous, baseline.disparity(left, right, fill=False)
-            )
+            (corners, matches), disparity = mutual_corners(left, right, 1500), np.full(left.shape, np.nan)
+            disparity[corners[:, 1].astype(int), corners[:, 0].astype(int)] = (corners - matches)[:, 0]
+            motion = corner_motion(Rig(*frame.calibrations).camera, left, previous, disparity)
             if motion is None:
                 break
             pose = pose @ motion
@@ -108,9 +112,10 @@ def read_poses(files: list[Path], rows: Rows, camera: int) -> list[Array] | None
         matrix("Tr_imu_velo", "Tr_imu_to_velo"),
     )
     fixes = np.array([row[:6] for file in files for row in _table(file, 6)], float).reshape(-1, 6)
-    if any(link is None for link in chain) or not len(fixes):
+    links = [link for link in chain if link is not None]
+    if len(links) < len(chain) or not len(fixes):
         return None
-    camera_from_imu = np.linalg.multi_dot([camera_from_rectified(rows, camera), *chain])
+    camera_from_imu = np.linalg.multi_dot([camera_from_rectified(rows, camera), *links])
     latitude, longitude = np.radians(fixes[:, :2]).T
     scale = np.cos(latitude[0]) * _EARTH_RADIUS  # Mercator, as in KITTI's development kit
     places = np.column_stack([scale * longitude, scale * np.log(np.tan(np.pi / 4 + latitude / 2)), fixes[:, 2]])

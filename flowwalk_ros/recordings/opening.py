@@ -46,7 +46,7 @@ class Source:
     def open(
         self, settings: Settings | None = None, truth: bool = False, label_boxes_every: int | None = None
     ) -> Recording:
-        """`truth` adds labels and GPS. With `label_boxes_every`, labelled boxes stand in for a detector on every nth frame."""
+        """`truth` adds labels and GPS. With `label_boxes_every`, labels give the boxes on every nth frame."""
         settings = settings or Settings()
         recording = self._plain(settings, truth)
         if self.detections:

@@ -38,13 +38,14 @@ def busy_street(camera: Camera) -> Scene:
     atlas, rng = procedural_atlas(), np.random.default_rng(1)
     props, demo = Props(rng, len(atlas)), demo_street(camera)
     bodies = _scenery(props, left=-22, right=22, reach=130, built_up=0.9)
-    for x, z, heading, speed in (
+    cars: tuple[tuple[float, ...], ...] = (
         (-3.5, 17, math.pi, 6),
         (0.3, 19, 0, 7),
         (3.8, 12, 0, 0),
         (7.5, 24, 0, 8),
         (-8, 25, 0, 0),
-    ):
+    )
+    for x, z, heading, speed in cars:
         bodies.append(Body(props.vehicle(), Arc(x, z, heading, speed), "car"))
     for bearing in np.linspace(-0.75, 0.75, 80):
         z = rng.uniform(14, 27)
@@ -124,6 +125,6 @@ def _scenery(props: Props, left: float, right: float, reach: float, built_up: fl
         ):
             for z in between(0, 1, rng.integers(count // 3, count + 1)) ** 1.4 * reach:
                 bodies.append(Body(make(), Arc(edge + outward * between(*setback), z)))
-    for x in np.arange(-90, 90, 18):
+    for x in range(-90, 90, 18):
         bodies.append(Body(props.building(18), Arc(x, reach + between(15, 60), math.pi / 2)))
     return bodies

@@ -89,7 +89,7 @@ class Props:
         height, girth = self.between(1.55, 1.9), self.between(0.9, 1.2)
         coat, trousers = (self.finish(LEAVES, self.colour(0.1, 0.9, 0.8), 70, 0.25) for _ in range(2))
         skin = self.finish(CLOUD, (0.75, 0.55, 0.45), 300, 0.3)
-        rows = [
+        rows: list[tuple[Vector, Vector, Finish, Vector, float, float]] = [
             ((0, 0.93, 0.45 * lean), (0.18, 0.14, 0.21), skin, _BALL, 0, 0.0),
             ((0, 0.67, 0.1 * lean), (0.42 * girth, 0.39, 0.27 * girth), coat, (0.9, 0.7, 0.9), lean, 0),
         ]

@@ -10,9 +10,9 @@ import numpy as np
 
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.errors import InputError
-from flowwalk_ros.evaluation.baseline import corner_motion
 from flowwalk_ros.perception.calibration import Rig
 from flowwalk_ros.perception.camera import Camera
+from flowwalk_ros.perception.corners import corner_motion
 from flowwalk_ros.perception.detections import usable
 from flowwalk_ros.perception.images import grey, read_image, resized
 from flowwalk_ros.perception.settings import Settings

@@ -5,14 +5,15 @@ import numpy as np
 
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.engines.models import MAX_DISPARITY
-from flowwalk_ros.evaluation.baseline import Baseline, corner_motion, fill_rows, padded_disparity
+from flowwalk_ros.evaluation.baseline import Baseline, fill_rows, padded_disparity
 from flowwalk_ros.perception.camera import Camera
+from flowwalk_ros.perception.corners import corner_motion
 
 
 def checked_disparity(left: Array, right: Array) -> Array:
     """SGBM where it agrees with itself seen from the right, and at half size."""
     disparity = _sgbm(left, right, MAX_DISPARITY)
-    mirrored = _sgbm(*(cv2.pyrDown(image)[:, ::-1] for image in (right, left)), MAX_DISPARITY // 2)[:, ::-1]
+    mirrored = _sgbm(cv2.pyrDown(right)[:, ::-1], cv2.pyrDown(left)[:, ::-1], MAX_DISPARITY // 2)[:, ::-1]
     from_right = 2 * cv2.resize(mirrored, left.shape[::-1], interpolation=cv2.INTER_NEAREST)
     columns = np.arange(left.shape[1]) - np.nan_to_num(disparity)
     opposite = np.take_along_axis(from_right, np.rint(columns).astype(int).clip(0), 1)

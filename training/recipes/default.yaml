@@ -11,3 +11,18 @@ stages:
     learning_rate: 0.0025
     final_rate: 0.4
     real_share: 0.5
+  - name: video
+    steps: 8400
+    tasks: [matches, matches, matches, matches, matches, clips]
+    losses: {stereo: 1, flow: 1, descriptor: 1, cycle: 0.3, flow_smoothness: 2, feature: 0.5, census: 10, boundary: 0.3}
+    learning_rate: 0.0012
+    batch: 3
+    crop: [512, 256]
+    real_share: 0.4
+    drop_hollows: true
+  - name: objects
+    steps: 2000
+    tasks: [objects, objects, objects, objects, motion]
+    losses: {mask: 1, object_flow: 0.2, box_photometric: 0.5, frame_photometric: 1, geometric: 0.05, motion_smoothness: 0.5}
+    learning_rate: 0.0015
+    crop: [640, 256]

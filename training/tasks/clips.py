@@ -1,5 +1,7 @@
 """The random walk on short clips of real video from the left camera."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,7 +23,7 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     features, plain = model.encode(*batch["frames"].split(1, 1)), batch["plain_frames"].split(1, 1)
     fine, regress = lesson.quality.fine_walk, lesson.stage.regressor
-    pairs = list(zip(features, features[1:], strict=False))[: None if lesson.wants("cycle") else 1]
+    pairs = list(pairwise(features))[: None if lesson.wants("cycle") else 1]
     forward = [model.walk(source, target, fine, regress) for source, target in pairs]
     backward = [model.walk(target, source, fine, regress) for source, target in pairs]
     there, back, found = forward[0], backward[0], {}

@@ -49,12 +49,17 @@ def four_views(model: Model, batch: Batch, lesson: Lesson) -> Views:
     )
     return Views(
         batch["left"],
-        *(features.stride8 for features in (left, right, other_left, other_right)),
+        left.stride8,
+        right.stride8,
+        other_left.stride8,
+        other_right.stride8,
         2 * now.disparity,
         2 * then.disparity,
         now.confidence.sigmoid(),
         4 * model.walk(left, other_left, lesson.quality.fine_walk).flow,
-        *(batch[name] for name in ("intrinsics", "motion", "available")),
+        batch["intrinsics"],
+        batch["motion"],
+        batch["available"],
     )
 
 

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from ..arrays import Array, compiled
-from ..engines.networks import Encoded
 from .bias import DisparityBias
 from .camera import Camera
 from .sampling import at_pixel, bilinear
@@ -30,20 +29,6 @@ class Stereo:
     bias: Array  # the coefficients by which both maps were corrected
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    stamp_ns: int
-    encoded: Encoded
-    blank: bool  # the left image shows nothing
-    stereo: Stereo | None  # None for a single camera
-
-
-@dataclass(frozen=True)
-class Walk:
-    flow: Array  # to the previous frame, in the image's pixels, at a quarter of the working size
-    confidence: Array  # that it is right, at an eighth
-
-
 def band_passed(left: Array, right: Array) -> Detail:
     height, width = left.shape
     fine = np.empty((2, height, width), np.float32)
@@ -51,16 +36,10 @@ def band_passed(left: Array, right: Array) -> Detail:
     for eye, image in enumerate((left, right)):
         full = cv2.GaussianBlur(cv2.LUT(image, _LOG_BRIGHTNESS), (3, 3), 0)
         half = cv2.pyrDown(full)
-        quarter = cv2.pyrDown(half)
-        for level, low, target in ((full, quarter, fine[eye]), (half, cv2.pyrDown(quarter), coarse[eye])):
-            cv2.subtract(level, cv2.resize(low, level.shape[::-1], target), target)
+        # The fine band is narrow, so that little of the background reaches into an object's outline.
+        cv2.addWeighted(full, 1.5, cv2.pyrUp(half, fine[eye], (width, height)), -1.5, 0, fine[eye])
+        cv2.subtract(half, cv2.resize(cv2.pyrDown(cv2.pyrDown(half)), half.shape[::-1]), coarse[eye])
     return fine, coarse
-
-
-def is_blank(image: Array) -> bool:
-    """A covered or blown-out camera: nothing is left once noise is averaged away."""
-    thumbnail = cv2.blur(cv2.resize(image, (192, 96)).astype(np.float32), (4, 4))
-    return bool(np.abs(thumbnail - cv2.blur(thumbnail, (12, 12))).mean() < 0.35)
 
 
 def trusted_stereo(

@@ -1,0 +1,224 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from support.street import CAMERA, SCENE, view
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from flowwalk_ros.engines.models import QUALITIES
+from flowwalk_ros.errors import InputError
+from flowwalk_ros.evaluation.metrics import errors
+from flowwalk_ros.perception.images import grey
+from flowwalk_ros.recordings.street import street_recording
+from flowwalk_training.data.corpus import Sources, prepare_corpus
+from flowwalk_training.data.crops import match_crop
+from flowwalk_training.data.store import load_example
+from flowwalk_training.data.weak_labels import checked_disparity, checked_flow
+from flowwalk_training.loop import Batches, StageModule, fit
+from flowwalk_training.losses.labels import flow_loss
+from flowwalk_training.losses.photometric import photometric_error
+from flowwalk_training.networks.blocks import double, warp
+from flowwalk_training.networks.model import Model
+from flowwalk_training.networks.objects import ObjectHead
+from flowwalk_training.recipe import Stage, read_recipe
+from flowwalk_training.tasks import objects
+from flowwalk_training.tasks.task import Lesson
+
+TINY = {
+    "name": "tiny",
+    "steps": 4,
+    "tasks": ["matches", "clips"],
+    "losses": {"stereo": 1, "cycle": 1},
+    "batch": 1,
+    "crop": [128, 64],
+    "real_share": 1,
+}
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    return prepare_corpus(Sources([street_recording(SCENE, 8)]), 6, 0)
+
+
+def test_weak_labels_are_nearly_all_right():
+    seen = view(3)
+    disparity = checked_disparity(grey(seen.left), grey(seen.right))
+    flow = checked_flow(CAMERA, grey(seen.left), grey(view(2).left), disparity)
+    for labels, truth in ((disparity, CAMERA.focal_baseline / seen.depth), (flow, seen.flow_to(view(2)))):
+        labelled = np.isfinite(np.atleast_3d(labels)[..., 0]) & np.isfinite(seen.depth)
+        assert labelled.mean() > 0.5
+        assert errors(labels, truth)[1][labelled].mean() < 0.03
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_crops_labels_follow_its_changes_of_geometry(corpus, seed):
+    crop = {
+        name: torch.from_numpy(values)[None]
+        for name, values in match_crop(
+            load_example(corpus.rendered[seed]), (384, 192), np.random.default_rng(seed)
+        ).items()
+    }
+    left, other = (torch.nn.functional.avg_pool2d(crop[name], 2) for name in ("left", "other"))
+    stereo = torch.cat([-crop["disparity"], 0 * crop["disparity"]], 1).nan_to_num() / 2
+    for source, target, flow in (
+        (crop["plain_left"], crop["plain_right"], stereo),
+        (left, other, double(crop["flow"].nan_to_num() / 4)),
+    ):
+        mismatch = [
+            photometric_error(source, warp(target, flow + torch.tensor([shift, 0]).view(1, 2, 1, 1))).mean()
+            for shift in (0, -0.7, 0.7)
+        ]
+        assert np.argmin(mismatch) == 0
+
+
+def true_errors(model, corpus):
+    """On crops of rendered scenes, whose truth none of these methods sees."""
+    stage = Stage(name="truth", steps=1, tasks=["matches", "objects"], losses={"stereo": 1, "mask": 1}, batch=6)
+    batch = Batches(corpus, stage, (9,))[0]
+    with torch.no_grad():
+        left, right, other = model.encode(batch["left"], batch["right"], batch["other"])
+        walk = model.walk(left, other, True, regress=False)
+        return {
+            "disparity": (2 * model.stereo(left, right, 1).disparity - batch["disparity"]).abs().log1p().nanmean(),
+            "matching": flow_loss(walk, batch["flow"]),
+            "regressed": (4 * model.walk(left, other, True).flow - batch["flow"]).norm(dim=1).log1p().nanmean(),
+            "motion": objects.losses(model, Batches(corpus, stage, (9,))[1], Lesson(stage, 0, QUALITIES["fast"]))[
+                "object_flow"
+            ],
+        }
+
+
+@pytest.mark.parametrize(
+    ("error", "stage"),
+    [
+        ("disparity", {"tasks": ["matches"], "losses": {"photometric": 10, "depth_smoothness": 0.3}}),
+        ("matching", {"tasks": ["matches"], "losses": {"descriptor": 1}, "real_share": 1}),
+        (
+            "matching",
+            {"tasks": ["clips"], "losses": {"cycle": 1, "flow_smoothness": 1}, "regressor": False, "longest_cycle": 3},
+        ),
+        (
+            "regressed",
+            {"tasks": ["clips"], "losses": {"feature": 1, "census": 5, "boundary": 0.3, "flow_smoothness": 1}},
+        ),
+        (
+            "motion",
+            {
+                "tasks": ["motion"],
+                "losses": {"box_photometric": 5, "frame_photometric": 5, "geometric": 1},
+                "crop": (640, 256),
+                "batch": 1,
+            },
+        ),
+    ],
+    ids=["view synthesis of depth", "descriptors", "cycle", "regressor", "view synthesis of motion"],
+)
+def test_each_method_alone_lowers_the_true_error(corpus, tmp_path, error, stage):
+    torch.manual_seed(0)
+    model = Model.load("procedural") if error in ("motion", "regressed") else Model()
+    model.objects, model.walk = ObjectHead(), model.walk if error == "motion" else type(model.walk)()
+    before = true_errors(model, corpus)[error]
+    fit(
+        StageModule(
+            model,
+            corpus,
+            Stage(**{"name": "alone", "steps": 40, "batch": 2, "crop": (256, 128), "learning_rate": 1e-3} | stage),
+            (0,),
+        ),
+        tmp_path,
+        1,
+        1,
+    )
+    assert true_errors(model, corpus)[error] < 0.97 * before
+
+
+def recipe(folder, stage=None, **changes):
+    (folder / "recipe.yaml").write_text(
+        yaml.safe_dump({"start": "procedural", "stages": [TINY | (stage or {})]} | changes)
+    )
+    return folder / "recipe.yaml"
+
+
+def test_train_export_and_use(run, fails, kitti, tmp_path):
+    harmful = recipe(tmp_path, {"learning_rate": 0.05}, held_back=0.2)
+    status, output, _ = run("train", kitti, "--recipe", harmful, "--out", tmp_path / "run")
+    scores = json.loads((tmp_path / "run/scores.json").read_text())
+    assert (status, scores["better"]) == (0, False)
+    assert scores["after"]["stereo"] > scores["before"]["stereo"]
+    assert "no better" in output
+    events = EventAccumulator(str(tmp_path / "run/0-tiny")).Reload()
+    assert events.Tags()["images"]
+    assert "other settings" in fails("train", kitti, "--recipe", recipe(tmp_path), "--out", tmp_path / "run")
+
+    run("train", kitti, "--recipe", recipe(tmp_path, {"learning_rate": 1e-4}), "--out", tmp_path / "gentle")
+    assert run("export", tmp_path / "gentle", "--out", tmp_path / "models")[0] == 0
+    assert run("replay", kitti, "--models", tmp_path / "models", "--out", tmp_path / "out", "--duration", 0.2)[0] == 0
+
+
+def test_a_killed_run_resumes_to_the_same_weights(kitti, tmp_path):
+    def command(name):
+        return [
+            sys.executable,
+            "-m",
+            "flowwalk_ros",
+            "train",
+            kitti,
+            "--recipe",
+            tmp_path / "recipe.yaml",
+            "--out",
+            tmp_path / name,
+        ]
+
+    recipe(tmp_path, {"steps": 60, "save_every": 10})
+    with subprocess.Popen(command("killed"), stderr=subprocess.DEVNULL) as process:
+        while not (tmp_path / "killed/0-tiny/resume.ckpt").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGKILL)
+    assert not (tmp_path / "killed/checkpoint.pt").exists()
+    assert "Resuming" in subprocess.run(command("killed"), check=True, capture_output=True, text=True).stderr
+    subprocess.run(command("whole"), check=True, capture_output=True)
+    torch.testing.assert_close(
+        Model.load(tmp_path / "killed").state_dict(), Model.load(tmp_path / "whole").state_dict()
+    )
+
+
+def test_two_processes_train_together(run, kitti, tmp_path):
+    arguments = ["train", kitti, "--recipe", recipe(tmp_path), "--out"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
+    subprocess.run(
+        [sys.executable, "-m", "flowwalk_ros", *arguments, tmp_path / "two", "--devices", "2"],
+        env=environment,
+        check=True,
+        timeout=300,
+    )
+    run(*arguments, tmp_path / "one")
+    start, one, two = (
+        Model.load(path).encoder.context.weight for path in ("procedural", tmp_path / "one", tmp_path / "two")
+    )
+    assert not torch.equal(two, start)
+    assert not torch.equal(two, one)  # the second process brought examples of its own
+
+
+@pytest.mark.parametrize(
+    ("stage", "cause"),
+    [
+        ({"crop": [100, 64]}, "multiple of 64"),
+        ({"losses": {"stereo": 1}}, "task clips needs"),
+        ({"step": 3}, "step: Extra"),
+    ],
+)
+def test_a_bad_recipe_names_its_fault(tmp_path, stage, cause):
+    with pytest.raises(InputError, match=cause):
+        read_recipe(str(recipe(tmp_path, stage)))
+
+
+def test_adapting_needs_a_recording(fails, tmp_path):
+    assert "give at least one recording" in fails("train", "--out", tmp_path)

@@ -1,0 +1,70 @@
+"""What holds for the repository as a whole."""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import flowwalk_ros
+from flowwalk_ros.engines.models import SHIPPED
+
+ROOT = Path(__file__).parents[1]
+ROS = {"rclpy", "message_filters", "cv_bridge", "tf2_ros", "launch", "launch_ros"}
+# Each package may import those before it, and no other.
+LAYERS = [
+    "engines",
+    "perception",
+    "street",
+    "drawing",
+    "messages",
+    "recordings",
+    "offline",
+    "evaluation",
+    "nodes",
+    "cli",
+]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level != 1:
+            yield (node.module or "").split(".")[0]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way(layer):
+    used = {name for path in (ROOT / "flowwalk_ros" / layer).glob("*.py") for name in imports(path)}
+    assert not used & set(LAYERS[LAYERS.index(layer) + 1 :])
+    assert not used & {"torch", "lightning"}
+    assert layer == "nodes" or not {name for name in used if name in ROS or name.endswith(("_msgs", "_interfaces"))}
+    assert layer == "cli" or "flowwalk_training" not in used
+
+
+def test_the_shipped_models_stay_small():
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 15_000_000
+
+
+def test_there_is_one_version():
+    assert ElementTree.parse(ROOT / "package.xml").findtext("version") == flowwalk_ros.__version__
+
+
+def test_generated_files_match_the_code():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["generated"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make docs`"
+
+
+def test_links_between_the_docs_lead_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), SHIPPED / "README.md"):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page, target)
+
+
+def test_the_python_example_runs(capsys):
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL)[1], {})
+    speeds = [float(speed) for speed in re.findall(r"car ([\d.]+) m/s", capsys.readouterr().out)]
+    assert min(abs(speed - 7) for speed in speeds) < 0.3
