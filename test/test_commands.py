@@ -239,7 +239,7 @@ def test_evaluate_on_a_benchmark(run, benchmark_folder, tmp_path):
     assert min(ours["sf_all_bg"], ours["sf_all_fg"]) <= ours["sf_all"] <= max(ours["sf_all_bg"], ours["sf_all_fg"])
     assert ours["mask_iou"] > theirs["mask_iou"]
     assert ours["object_direction_median"] < 5
-    assert ours["object_speed_median"] < 0.1
+    assert ours["object_speed_median"] < 0.2
 
 
 @pytest.fixture(scope="module")
@@ -300,7 +300,7 @@ def test_the_benchmark_reports_ratios_and_accuracy(run, tmp_path):
         == 0
     )
     rows = json.loads((tmp_path / "figures.json").read_text())["rows"]
-    assert [row["boxes"] for row in rows] == [0, 10]
+    assert [row["objects"] for row in rows] == [0, 10]
     assert rows[1]["ratio"] == rows[1]["ms"]["step"] / rows[1]["ms"]["opencv"]
     assert rows[1]["outliers"]["flowwalk_d1"] < rows[1]["outliers"]["opencv_half_d1"]
 

@@ -194,7 +194,7 @@ def test_autoware_gets_z_up_poses_and_twists_in_the_objects_axes(result):
     assert not autoware.is_upright(np.eye(4))
     sideways = Anchor("map", rigid((0, 0, 1), (0, 0, 0)) @ BASE.from_camera)
     objects = built("autoware/tracked_objects", result, made=False, target=sideways)["objects"]
-    ahead = max(objects, key=lambda entry: entry["kinematics"]["twist_with_covariance"]["twist"]["linear"]["x"])
+    ahead = objects[np.abs(read_cloud(built("tracks/states", result))["x"]).argmin()]
     assert list(ahead["kinematics"]["twist_with_covariance"]["twist"]["linear"].values()) == pytest.approx(
         [7, 0, 0], abs=0.4
     )

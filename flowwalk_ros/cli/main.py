@@ -32,10 +32,21 @@ def main(arguments: list[str] | None = None) -> None:
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [_CurrentStderr()], False
         logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that drafts are removed
+    signals: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        signals.append(number)
+        raise SystemExit  # unlike dying on the spot, this removes the drafts of results
+
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         flowwalk(arguments, "flowwalk")
     except (FlowwalkError, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         print("error:", *cause.split(), file=sys.stderr)
         sys.exit(1)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if signals:  # compiled code turns the exit into an error of its own
+            sys.exit(128 + signals[0])

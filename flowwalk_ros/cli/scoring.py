@@ -131,7 +131,7 @@ def parse_size(text: str) -> tuple[int, int]:
     multiple=True,
     type=click.IntRange(0, 60),
     default=(0, 10, 50),
-    help="Boxes in a frame; may be repeated.",
+    help="Road users in view; may be repeated.",
 )
 @click.option("--rounds", type=click.IntRange(1), default=5, help="Passes over the ten frames.")
 @click.option("--out", type=PATH, help="A JSON file for the figures.")
@@ -153,7 +153,7 @@ def benchmark(
             len(sizes) * len(counts) * len(qualities),
         )
     )
-    case = ("size", "quality", "boxes")
+    case = ("size", "quality", "objects")
     stages = [name for name in rows[0]["ms"] if name not in ("opencv", "opencv_half", "step", "p99")]
     click.echo(f"{rows[0]['backend']}\nMedian milliseconds of each stage:")
     print_table((*case, *stages), [(*map(row.get, case), *(row["ms"][name] for name in stages)) for row in rows])

@@ -1,9 +1,10 @@
 """Times each stage beside the OpenCV baseline, in one run, on the same rendered frames and threads."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from ..arrays import Array
 from ..perception.calibration import Calibration
 from ..perception.camera import Camera
-from ..perception.detections import Detection
 from ..perception.images import grey, resized
 from ..perception.session import Session
 from ..perception.settings import Settings
@@ -22,80 +22,70 @@ from .metrics import errors
 _FRAMES = 10
 
 
-@dataclass(frozen=True)
-class _Shot:
-    left: Array
-    right: Array
-    detections: list[Detection]  # largest first
+class _Case:
+    """One rendered scene, and the truth of its last frame."""
+
+    def __init__(self, width: int, height: int, count: int):
+        self.camera = Camera(width, height, 0.58 * width, 0.58 * width, width / 2, 0.46 * height, 0.54)
+        scene = busy_street(self.camera, count)
+        views = [scene.view(frame / 10) for frame in range(_FRAMES)]
+        self.pairs = [(grey(view.left), grey(view.right)) for view in views]
+        self.halves = [
+            (resized(left, (width // 2, height // 2)), resized(right, (width // 2, height // 2)))
+            for left, right in self.pairs
+        ]
+        self.boxes = [[found.detection for found in view.objects] for view in views]
+        self._truths = self.camera.focal_baseline / views[-1].depth, views[-1].flow_to(views[-2])
+
+    def outliers(self, name: str, disparity: Array, flow: Array) -> dict[str, float]:
+        size, solid = (self.camera.width, self.camera.height), self._truths[0] > 0
+        maps = (resized(values, size) * size[0] / values.shape[1] for values in (disparity, flow))
+        shares = (
+            100 * float(errors(estimate, truth)[1][solid].mean())
+            for estimate, truth in zip(maps, self._truths, strict=True)
+        )
+        return dict(zip((f"{name}_d1", f"{name}_fl"), shares, strict=True))
 
 
 def run_benchmark(
     settings: Settings, sizes: Sequence[tuple[int, int]], counts: Sequence[int], qualities: Sequence[str], rounds: int
 ) -> Iterator[dict[str, Any]]:
-    """A row for each size, quality and number of boxes. The baseline runs before each round of ours."""
-    baseline, sessions = Baseline(), [Session(replace(settings, quality=quality)) for quality in qualities]
-    for width, height in sizes:
-        scene = busy_street(Camera(width, height, 0.58 * width, 0.58 * width, width / 2, 0.46 * height, 0.54))
-        views = [scene.view(frame / 10) for frame in range(_FRAMES)]
-        largest = [found.id for found in sorted(views[-1].objects, key=lambda found: -found.pixels)]
-        shots = [
-            _Shot(
-                grey(view.left),
-                grey(view.right),
-                [found.detection for number in largest for found in view.objects if found.id == number],
-            )
-            for view in views
-        ]
-        truths = scene.camera.focal_baseline / views[-1].depth, views[-1].flow_to(views[-2])
-        half = width // 2, height // 2
-        halves = [_Shot(resized(shot.left, half), resized(shot.right, half), []) for shot in shots]
-        plain: dict[str, float] = {}
-        for name, (before, last), scale in (("opencv", shots[-2:], 1), ("opencv_half", halves[-2:], 2)):
-            maps = baseline.disparity(last.left, last.right), baseline.flow(last.left, before.left)
-            plain |= _accuracy(name, [scale * resized(values, (width, height)) for values in maps], truths)
-
+    """A row for each size, number of objects and quality."""
+    sessions = [Session(replace(settings, quality=quality)) for quality in qualities]
+    for (width, height), count in product(sizes, counts):
+        case = _Case(width, height, count)
         for session in sessions:
-            calibrations = Calibration.pair(scene.camera)
-            for count in counts:
-                times: dict[str, list[float]] = {"opencv": [], "opencv_half": [], "step": []}
-                for _ in range(rounds):
-                    for name, frames in (("opencv", shots), ("opencv_half", halves)):
-                        for before, shot in pairwise(frames[:5]):
-                            started = time.perf_counter()
-                            baseline.timed_calls(shot.left, shot.right, before.left)
-                            times[name].append(time.perf_counter() - started)
-                    session.configure(calibrations, shots[0].left, shots[0].right).reset()
-                    for frame, shot in enumerate(shots):
-                        started = time.perf_counter()
-                        result = session.step(
-                            calibrations, shot.left, shot.right, frame * 100_000_000, shot.detections[:count]
-                        )
-                        _ = result.depth, result.scene_flow
-                        total = time.perf_counter() - started
-                        for name, seconds in {
-                            "step": total,
-                            **result.stage_seconds,
-                            "maps": total - sum(result.stage_seconds.values()),
-                        }.items():
-                            times.setdefault(name, []).extend(
-                                [seconds] * (frame > 0)
-                            )  # the first has no motion to measure
-                medians = {name: 1000 * float(np.median(values)) for name, values in times.items()}
-                yield {
-                    "size": f"{width}x{height}",
-                    "quality": session.quality,
-                    "boxes": len(shots[-1].detections[:count]),
-                    "ms": medians | {"p99": 1000 * float(np.percentile(times["step"], 99))},
-                    "ratio": medians["step"] / medians["opencv"],
-                    "outliers": plain
-                    | _accuracy("flowwalk", [result.dense_disparity, -result.dense_scene_flow()[0]], truths),
-                    "backend": session.backend.description,
-                }
+            yield {"size": f"{width}x{height}", "quality": session.quality, "objects": count} | _measure(
+                session, case, rounds
+            )
 
 
-def _accuracy(name: str, maps: list[Array], truths: tuple[Array, Array]) -> dict[str, float]:
-    solid = truths[0] > 0
+def _measure(session: Session, case: _Case, rounds: int) -> dict[str, Any]:
+    """The baseline runs before each round of ours, so that a busy machine slows both."""
+    baseline, calibrations, outliers = Baseline(), Calibration.pair(case.camera), {}
+    times: defaultdict[str, list[float]] = defaultdict(list)
+    plain = {"opencv": case.pairs, "opencv_half": case.halves}
+    for _ in range(rounds):
+        for name, pairs in plain.items():
+            for (before, _), pair in pairwise(pairs[:5]):
+                started = time.perf_counter()
+                baseline.timed_calls(*pair, before)
+                times[name].append(time.perf_counter() - started)
+        session.configure(calibrations, *case.pairs[0]).reset()
+        for frame, (pair, boxes) in enumerate(zip(case.pairs, case.boxes, strict=True)):
+            started = time.perf_counter()
+            result = session.step(calibrations, *pair, frame * 100_000_000, boxes)
+            _ = result.depth, result.scene_flow
+            total, stages = time.perf_counter() - started, result.stage_seconds
+            for name, seconds in {"step": total, **stages, "maps": total - sum(stages.values())}.items():
+                times[name] += [seconds] * (frame > 0)  # the first has no motion to measure
+
+    for name, (*_, (before, _), pair) in plain.items():
+        outliers |= case.outliers(name, baseline.disparity(*pair), baseline.flow(pair[0], before))
+    medians = {name: 1000 * float(np.median(values)) for name, values in times.items()}
     return {
-        f"{name}_{kind}": 100 * float(errors(estimate, truth)[1][solid].mean())
-        for kind, estimate, truth in zip(("d1", "fl"), maps, truths, strict=True)
+        "ms": medians | {"p99": 1000 * float(np.percentile(times["step"], 99))},
+        "ratio": medians["step"] / medians["opencv"],
+        "outliers": outliers | case.outliers("flowwalk", result.dense_disparity, -result.dense_scene_flow()[0]),
+        "backend": session.backend.description,
     }

@@ -50,8 +50,9 @@ def score_benchmark(
                 prediction.masks if detections is None else predict_scene(session, scene, list(labelled.values())).masks
             )
             assert masks is not None
+            assert plain.disp_0 is not None
             ours.add("mask_iou", best_overlaps(masks, instances, list(labelled)))
-            theirs.add("mask_iou", best_overlaps(_filled(labelled.values(), masks.shape), instances, list(labelled)))
+            theirs.add("mask_iou", best_overlaps(_filled(labelled.values(), plain.disp_0), instances, list(labelled)))
         share = _score_maps(ours, scene, prediction, result.camera if result else None)
         _score_maps(theirs, scene, plain, result.camera if result else None)
         if result:
@@ -74,12 +75,12 @@ def true_boxes(instances: Array) -> dict[int, Detection]:
     return boxes
 
 
-def _filled(boxes: Iterable[Detection], shape: tuple[int, ...]) -> Array:
+def _filled(detections: Iterable[Detection], disparity: Array) -> Array:
     """The baseline's masks: whole boxes, the nearest on top."""
-    masks = np.zeros(shape, np.uint16)
-    for number, found in enumerate(sorted(boxes, key=lambda found: found.box[3]), 1):
-        x0, y0, x1, y1 = map(int, found.box)
-        masks[y0:y1, x0:x1] = number
+    masks = np.zeros(disparity.shape, np.uint16)
+    regions = [np.s_[y0:y1, x0:x1] for x0, y0, x1, y1 in (map(int, found.box) for found in detections)]
+    for number, region in enumerate(sorted(regions, key=lambda region: np.median(disparity[region])), 1):
+        masks[region] = number
     return masks
 
 

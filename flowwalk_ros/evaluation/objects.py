@@ -13,15 +13,16 @@ from .metrics import Tally
 RANGES = (0, 10, 20, 30, 40)
 _MOVING, _FAST, _PARKED = 1.0, 2.0, 0.5  # m/s
 _ELLIPSOID = 7.815  # chi-square with three degrees of freedom, at 95 %
+_MIN_OVERLAP = 0.25  # labels enclose a whole cyclist and its 3D box, where detectors box the rider alone
 _FOUND_WITHIN = 25.0
 
 
 def match_objects(objects: Sequence[ObjectState], truth: Sequence[TrueObject]) -> dict[int, ObjectState]:
-    """The reported object for each true id. A box made from motion alone is looser, and needs less overlap."""
+    """The reported object for each true id."""
     if not (objects and truth):
         return {}
     iou = overlaps(np.array([true.box for true in truth]), np.array([found.box for found in objects]))
-    iou *= iou >= [0.25 if found.label == UNKNOWN else 0.4 for found in objects]
+    iou *= iou >= _MIN_OVERLAP
     return {
         truth[row].id: objects[column]
         for row, column in zip(*linear_sum_assignment(iou, True), strict=True)

@@ -44,7 +44,7 @@ def image_array(message: Any) -> Array:
     encoding = _ALIASES.get(message.encoding.lower(), message.encoding.lower())
     kind = re.sub(r"(8|16)$", "", encoding)
     if kind not in _ENCODINGS:
-        raise InputError(f"the image encoding {message.encoding[:40]!r} is not supported: use mono, RGB, Bayer or YUV")
+        XX
     channels, conversion = _ENCODINGS[kind]
     image = _pixels(message, channels, "u2" if encoding.endswith("16") else "u1")
     return image if conversion is None else cv2.cvtColor(image, conversion)

@@ -5,13 +5,16 @@ does any difference between the two cameras. The camera's motion and each object
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, compiled, inlined
-from .points import BIAS, BIAS_SLOPE, BRIGHTNESS, DISPARITY, X
-from .sampling import moved
+from .points import BIAS, BIAS_SLOPE, BRIGHTNESS, X
+from .sampling import moved, unsigned
 
+Vector = tuple[float, float, float]
+SCALE, RESIDUAL, WEIGHT = 6, 7, 8  # rows of a table of terms
 _NOISE = 0.7  # of band-passed brightness
 _SLIP = 0.25  # pixels by which a point may miss its place without being an outlier
 _UNSEEN_COST = 0.6
@@ -40,27 +43,39 @@ def twist_matrix(twist: Array, pivot: Array) -> Array:
 
 
 @inlined
-def _twist_row(slope: tuple[float, float, float], arm: tuple[float, float, float]) -> tuple[float, ...]:
-    x, y, z = slope
-    return x, y, z, arm[1] * z - arm[2] * y, arm[2] * x - arm[0] * z, arm[0] * y - arm[1] * x
+def set_term(terms: Array, n: int, slope: Vector, arm: Vector, residual: float, weight: float) -> None:
+    """Column `n` of `terms`: a residual that changes by `slope` per metre that a point at `arm` from the pivot moves.
+
+    The rows are its change with the twist's six numbers and with the point's scale, then the residual and its weight.
+    """
+    (x, y, z), column = slope, unsigned(n)
+    terms[0, column], terms[1, column], terms[2, column] = x, y, z
+    terms[3, column], terms[4, column], terms[5, column] = (
+        arm[1] * z - arm[2] * y,
+        arm[2] * x - arm[0] * z,
+        arm[0] * y - arm[1] * x,
+    )
+    terms[SCALE, column], terms[RESIDUAL, column], terms[WEIGHT, column] = (
+        x * arm[0] + y * arm[1] + z * arm[2],
+        residual,
+        weight,
+    )
 
 
-@inlined
-def add_row(
-    normal: Array,
-    gradient: Array,
-    slope: tuple[float, float, float],
-    arm: tuple[float, float, float],
-    residual: float,
-    weight: float,
-) -> None:
-    """Add a residual that changes by `slope` per metre that a point at `arm` from the pivot moves."""
-    row = _twist_row(slope, arm)
+@compiled
+def normal_equations(terms: Array) -> tuple[Array, Array]:
+    """For the twist."""
+    normal, gradient = np.empty((6, 6)), np.empty(6)
     for i in range(6):
-        weighted = weight * row[i]
-        gradient[i] += weighted * residual
-        for j in range(6):
-            normal[i, j] += weighted * row[j]
+        for j in range(i, 7):
+            total, other = 0.0, unsigned(j if j < 6 else RESIDUAL)
+            for n in range(terms.shape[1]):
+                total += terms[WEIGHT, n] * terms[i, n] * terms[other, n]
+            if j < 6:
+                normal[i, j] = normal[j, i] = total
+            else:
+                gradient[i] = total
+    return normal, gradient
 
 
 @compiled
@@ -81,24 +96,15 @@ def solve(matrix: Array, vector: Array) -> Array:
 
 @compiled
 def _linearise(
-    points: Array,
-    images: Array,
-    level: int,
-    intrinsics: tuple[float, ...],
-    view: Array,
-    twist: Array,
-    pivot: Array,
-    rows: Array,
-) -> tuple[Array, Array, float, float]:
-    """The normal equations at `twist`; the mean robust cost; and the share of residuals that fit.
-
-    Unless `rows` is empty, it is filled as `residual_rows` describes.
-    """
+    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, twist: Array, pivot: Array
+) -> tuple[Array, float, float]:
+    """The terms at `twist`, left eye first; the mean robust cost; and the share of residuals that fit."""
     shrink = 0.5**level
-    fx, fy, cx, cy, focal_baseline = [value * shrink for value in intrinsics]
+    fx, fy, cx, cy, focal_baseline = intrinsics
+    fx, fy, cx, cy, focal_baseline = fx * shrink, fy * shrink, cx * shrink, cy * shrink, focal_baseline * shrink
     motion = twist_matrix(twist, pivot)
     centre = moved(motion, pivot[0], pivot[1], pivot[2])
-    normal, gradient, cost, fitting = np.zeros((6, 6)), np.zeros(6), 0.0, 0
+    terms, cost, fitting = np.zeros((WEIGHT + 1, 2 * len(points))), 0.0, 0
     for n in range(len(points)):
         mx, my, mz = moved(motion, points[n, 0], points[n, 1], points[n, 2])
         px, py, pz = moved(view, mx, my, mz)
@@ -127,27 +133,39 @@ def _linearise(
                 view[0, 2] * sx + view[1, 2] * sy + view[2, 2] * sz,
             )
             arm = (mx - centre[0], my - centre[1], mz - centre[2])
-            add_row(normal, gradient, slope, arm, residual, kept * math.sqrt(kept) / variance)
-            if len(rows) and not eye:
-                for i, value in enumerate(_twist_row(slope, arm)):
-                    rows[n, i] = value
-                rows[n, 6] = -(slope[0] * arm[0] + slope[1] * arm[1] + slope[2] * arm[2]) / points[n, DISPARITY]
-                rows[n, 7], rows[n, 8] = residual, kept * kept / variance
-    return normal, gradient, cost / (2 * len(points)), fitting / (2 * len(points))
+            set_term(terms, eye * len(points) + n, slope, arm, residual, kept * math.sqrt(kept) / variance)
+    return terms, cost / (2 * len(points)), fitting / (2 * len(points))
 
 
 @inlined
 def _with_gradient(images: Array, eye: int, x: float, y: float) -> tuple[float, float, float]:
-    column, row = int(x), int(y)
-    u, v = x - column, y - row
-    value = across = down = 0.0
-    for j in range(2):
-        for i in range(2):
-            r, c, weight = row + j, column + i, (v if j else 1 - v) * (u if i else 1 - u)
-            value += weight * images[eye, r, c]
-            across += weight * (images[eye, r, c + 1] - images[eye, r, c - 1])
-            down += weight * (images[eye, r + 1, c] - images[eye, r - 1, c])
-    return value, across / 2, down / 2
+    """The bilinear value, and the central differences around it."""
+    side, column, row = unsigned(eye), int(x), int(y)
+    u, v = np.float32(x - column), np.float32(y - row)
+    c0, c1, c2, c3 = unsigned(column - 1), unsigned(column), unsigned(column + 1), unsigned(column + 2)
+    r0, r1, r2, r3 = unsigned(row - 1), unsigned(row), unsigned(row + 1), unsigned(row + 2)
+    left, middle = (
+        _mix(images[side, r1, c0], images[side, r2, c0], v),
+        _mix(images[side, r1, c1], images[side, r2, c1], v),
+    )
+    beside, right = (
+        _mix(images[side, r1, c2], images[side, r2, c2], v),
+        _mix(images[side, r1, c3], images[side, r2, c3], v),
+    )
+    top, upper = (
+        _mix(images[side, r0, c1], images[side, r0, c2], u),
+        _mix(images[side, r1, c1], images[side, r1, c2], u),
+    )
+    lower, bottom = (
+        _mix(images[side, r2, c1], images[side, r2, c2], u),
+        _mix(images[side, r3, c1], images[side, r3, c2], u),
+    )
+    return _mix(middle, beside, u), _mix(beside - left, right - middle, u) / 2, _mix(lower - top, bottom - upper, v) / 2
+
+
+@inlined
+def _mix(first: float, second: float, share: Any) -> float:
+    return first + (second - first) * share
 
 
 @compiled
@@ -166,9 +184,8 @@ def _descend(
     """Gauss-Newton from `start`. Returns the twist, its information matrix, the cost and the fitting share."""
     twist, weight = start.copy(), min(independent / len(points), 0.5)
     for _ in range(iterations):
-        normal, gradient, cost, fitting = _linearise(
-            points, images, level, intrinsics, view, twist, pivot, np.empty((0, 9))
-        )
+        terms, cost, fitting = _linearise(points, images, level, intrinsics, view, twist, pivot)
+        normal, gradient = normal_equations(terms)
         for i in range(6):
             gradient[i] *= weight
             for j in range(6):
@@ -235,15 +252,9 @@ def _is_among(twist: Array, others: Array, pixel: float) -> bool:
 
 
 @compiled
-def cost_at_rest(points: Array, fine: Array, intrinsics: tuple[float, ...], view: Array) -> float:
-    return _linearise(points, fine, _FINE, intrinsics, view, np.zeros(6), np.zeros(3), np.empty((0, 9)))[2]
-
-
-@compiled
-def residual_rows(points: Array, fine: Array, intrinsics: tuple[float, ...], twist: Array) -> Array:
-    """For each still point in the left eye: its residual's change with the camera's twist (6) and with its
-    disparity; the residual; and its weight.
-    """
-    rows = np.zeros((len(points), 9))
-    _linearise(points, fine, _FINE, intrinsics, np.eye(4), twist, np.zeros(3), rows)
-    return rows
+def linearised(
+    points: Array, fine: Array, intrinsics: tuple[float, ...], view: Array, twist: Array
+) -> tuple[Array, float]:
+    """The terms and the cost at a `twist` about the camera."""
+    terms, cost, _ = _linearise(points, fine, _FINE, intrinsics, view, twist, np.zeros(3))
+    return terms, cost

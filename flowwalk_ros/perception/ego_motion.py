@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, compiled
-from .alignment import add_row, align, residual_rows, solve, twist_matrix
+from .alignment import WEIGHT, align, linearised, normal_equations, set_term, solve, twist_matrix
 from .camera import Camera, rigid, rotation_vector
 from .depth import Detail, Stereo
 from .points import COLUMNS, X, Y, select_points
@@ -16,7 +16,7 @@ from .sampling import at_pixel, moved
 _POINTS = 1100  # cells in the grid; about half of them yield a point
 _MIN_POINTS = 40
 _MIN_FITTING = 0.3
-_HYPOTHESES = 48
+_HYPOTHESES = 32
 _WEAK_PRIOR = np.diag([1e-2] * 3 + [1.0] * 3)
 _FLOOR = np.diag([1e-3**2] * 3 + [5e-5**2] * 3)
 _SCALE_ERROR = 0.008
@@ -32,8 +32,9 @@ class EgoMotion:
     def twist(self) -> Array:
         return np.concatenate([self.previous_from_current[:3, 3], rotation_vector(self.previous_from_current)])
 
-    def residuals(self, camera: Camera, points: Array, previous: Detail) -> Array:
-        return residual_rows(points, previous[0], camera.intrinsics, self.twist)
+    def left_terms(self, camera: Camera, points: Array, previous: Detail) -> Array:
+        """What is left unexplained in the left eye, as `alignment.set_term` lays it out."""
+        return linearised(points, previous[0], camera.intrinsics, np.eye(4), self.twist)[0][:, : len(points)]
 
     @classmethod
     def from_odometry(cls, previous_from_current: Array) -> "EgoMotion":
@@ -106,15 +107,16 @@ def _fit_flow(
 def _reproject(matches: Array, intrinsics: tuple[float, ...], twist: Array, tolerance: float) -> float:
     """One Gauss-Newton step on `twist`, in place. Returns the robust cost before it."""
     fx, fy, cx, cy, _ = intrinsics
-    motion, normal, gradient, cost = twist_matrix(twist, np.zeros(3)), np.zeros((6, 6)), np.zeros(6), 0.0
+    motion, terms, cost = twist_matrix(twist, np.zeros(3)), np.empty((WEIGHT + 1, 2 * len(matches))), 0.0
     for n in range(len(matches)):
         x, y, z = moved(motion, matches[n, 0], matches[n, 1], matches[n, 2])
         inverse, arm = 1 / max(z, 0.05), (x - twist[0], y - twist[1], z - twist[2])
         du, dv = x * inverse * fx + cx - matches[n, 3], y * inverse * fy + cy - matches[n, 4]
         kept = 1 / (1 + (du * du + dv * dv) / (tolerance * matches[n, 5]) ** 2)
         weight, cost = (kept / matches[n, 5]) ** 2, cost + 1 - kept
-        add_row(normal, gradient, (fx * inverse, 0.0, -fx * x * inverse**2), arm, du, weight)
-        add_row(normal, gradient, (0.0, fy * inverse, -fy * y * inverse**2), arm, dv, weight)
+        set_term(terms, 2 * n, (fx * inverse, 0.0, -fx * x * inverse**2), arm, du, weight)
+        set_term(terms, 2 * n + 1, (0.0, fy * inverse, -fy * y * inverse**2), arm, dv, weight)
+    normal, gradient = normal_equations(terms)
     for i in range(6):
         normal[i, i] += 0.1
     step = solve(normal, gradient)

@@ -12,9 +12,9 @@ from .depth import Stereo
 from .detections import areas
 from .ground import Ground
 from .history import Trajectory
-from .masks import paint_masks
+from .masks import paint_masks, typical_disparities
 from .objects import MIN_POINTS, POINTS, Motion, measure_motion, position_covariance
-from .points import select_points
+from .points import Y, select_points
 from .track import ObjectState, Track, is_moving, time_to_collision
 
 _MIN_FILL = 0.04  # of its box; with a smaller mask, an object that has no new box counts as hidden
@@ -52,8 +52,9 @@ def measure_tracks(
     camera, (masks, _, flows) = around.camera, crops
     ids = np.array([track.id for track in tracks])
     disparity = _NO_DEPTH if around.stereo is None else around.stereo.disparity
-    instances, typical, pixels = paint_masks(masks, boxes, ids, disparity, camera.width, camera.height)
-    depths, fills = camera.focal_baseline / np.maximum(typical, 1e-3), pixels / areas(boxes)
+    typical = typical_disparities(masks, boxes, disparity, camera.width, camera.height)
+    instances, pixels = paint_masks(masks, boxes, ids, typical, camera.width, camera.height)
+    depths, fills = camera.focal_baseline / typical, pixels / areas(boxes)
     weights = np.maximum(masks, 1e-6)[:, None, ::2, ::2]
     guesses = (flows[..., ::2, ::2] * weights).sum((2, 3)) / weights.sum((2, 3)) / -around.interval
 
@@ -112,6 +113,9 @@ def _measure(
 
     motion = filtered = alone = None
     if pasts:
+        if track.walks:  # legs swing at twice a walker's speed, or stand still
+            upper = points[points[:, Y] < 0.45 * box[1] + 0.55 * box[3]]
+            points = upper if len(upper) >= MIN_POINTS else points
         in_view = time - (track.in_view_since or 0)
         motion = measure_motion(
             camera, points, track.rigid, cuboid.centre, around.ground, pasts, [guess, *expected], in_view

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, compiled
-from .alignment import align, cost_at_rest, solve, twist_matrix
+from .alignment import align, linearised, solve, twist_matrix
 from .camera import Camera
 from .cuboid import Cuboid
 from .ground import Ground
@@ -119,7 +119,7 @@ def measure_motion(
     return Motion(
         velocity, covariance, yaw_rate, yaw_variance, sweep, previous.age,
         previous.past_from_current @ _matrix(last.twist, pivot),
-        cost_at_rest(points, previous.detail[0], intrinsics, previous.past_from_current) - last.cost,
+        linearised(points, previous.detail[0], intrinsics, previous.past_from_current, np.zeros(6))[1] - last.cost,
     )  # fmt: skip
 
 

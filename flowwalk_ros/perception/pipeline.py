@@ -21,7 +21,7 @@ from .images import eight_bit
 from .measurement import Measured, Surroundings, measure_tracks
 from .movers import mover_boxes, unexplained_motion
 from .observer import Observation, Observer
-from .points import vertical_offset
+from .points import DISPARITY, X, Y, vertical_offset
 from .result import Result
 from .settings import Settings
 from .tracker import Tracker
@@ -157,7 +157,13 @@ class Pipeline:
             ego = estimate_ego_motion(self.camera, points, now.walk.flow, detail, trajectory.guess(interval))
             ego = ego if ego and trajectory.plausible(ego, interval) else None
             if ego and self.settings.self_calibrate:
-                self._bias.update(points, ego.residuals(self.camera, points, detail), interval)
+                self._bias.update(
+                    points[:, X],
+                    points[:, Y],
+                    points[:, DISPARITY],
+                    ego.left_terms(self.camera, points, detail),
+                    interval,
+                )
         if ego is None:
             self._warnings.append("the camera's own motion is lost, so velocities are unknown")
         trajectory.advance(ego, interval, detail)

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from ..arrays import Array, compiled, inlined
-from .bias import bias_at
-from .sampling import at_pixel, bilinear
+from .sampling import at_pixel, bias_at, bilinear, unsigned
 
 # The columns of a point array, which begins with the point's x, y and z in metres.
 X, Y, DISPARITY = 3, 4, 5
@@ -37,24 +36,26 @@ def select_points(
     x0, y0 = max(int(box[0]), _BORDER), max(int(box[1]), _BORDER)
     x1, y1 = min(int(box[2]), width - _BORDER), min(int(box[3]), height - _BORDER)
     cell = max(math.ceil(math.sqrt(max(x1 - x0, 0) * max(y1 - y0, 0) / count)), 1)
-    step, margin = (cell + 5) // 6, 1 if cell < 3 else 2
+    step, margin = (cell + 4) // 5, 1 if cell < 3 else 2
     points = np.empty(((max(x1 - x0, 0) // cell + 1) * (max(y1 - y0, 0) // cell + 1), COLUMNS))
     found, shrink_x, shrink_y = 0, labels.shape[1] / width, labels.shape[0] / height
     for top in range(y0, y1, cell):
         for start in range(x0, x1, cell):
+            middle = unsigned(min(top + cell // 2, y1) * shrink_y), unsigned(min(start + cell // 2, x1) * shrink_x)
+            if labels[middle] != label:
+                continue
             strongest, x, y = _MIN_GRADIENT**2, -1, -1
             for row in range(top, min(top + cell, y1), step):
+                own, above, below = unsigned(row), unsigned(row - 1), unsigned(row + 1)
                 for column in range(start, min(start + cell, x1), step):
-                    across, down = (
-                        left[row, column + 1] - left[row, column - 1],
-                        left[row + 1, column] - left[row - 1, column],
-                    )
+                    across = left[own, unsigned(column + 1)] - left[own, unsigned(column - 1)]
+                    down = left[below, unsigned(column)] - left[above, unsigned(column)]
                     strength = across * across + 0.4 * down * down  # only upright edges show depth
-                    if strength > strongest and _inside(
-                        labels, label, column * shrink_x, row * shrink_y, margin * shrink_x
-                    ):
+                    if strength > strongest:
                         strongest, x, y = strength, column, row
-            disparity = at_pixel(known, x, y, width, height) if x >= 0 else np.nan
+            if x < 0 or not _inside(labels, label, x * shrink_x, y * shrink_y, margin * shrink_x):
+                continue
+            disparity = at_pixel(known, x, y, width, height)
             offset = bias_at(bias, x, y, width, height)
             if not _BORDER + 3 < x - disparity + offset < width - _BORDER - 3:
                 continue
@@ -90,24 +91,26 @@ def _refined(left: Array, right: Array, x: int, y: int, start: float) -> tuple[f
     disparity = start
     for _ in range(2):
         whole = math.floor(disparity)
-        share = disparity - whole
-        xx = yy = xe = ye = error = energy = 0.0
-        for row in range(y - 2, y + 3):
-            for column in range(x - 2, x + 3):
-                near = right[row, column - whole]
-                difference = near + (right[row, column - whole - 1] - near) * share - left[row, column]
-                across, down = (
-                    (left[row, column + 1] - left[row, column - 1]) / 2,
-                    (left[row + 1, column] - left[row - 1, column]) / 2,
-                )
+        share = np.float32(disparity - whole)
+        xx = yy = xe = ye = error = energy = np.float32(0)
+        for j in range(-2, 3):
+            row, above, below = unsigned(y + j), unsigned(y + j - 1), unsigned(y + j + 1)
+            for i in range(-2, 3):
+                column, near = unsigned(x + i), right[row, unsigned(x + i - whole)]
+                difference = near + (right[row, unsigned(x + i - whole - 1)] - near) * share - left[row, column]
+                across = left[row, unsigned(x + i + 1)] - left[row, unsigned(x + i - 1)]  # twice the gradient
+                down = left[below, column] - left[above, column]
                 xx, yy, xe, ye = (
                     xx + across * across,
                     yy + down * down,
                     xe + across * difference,
                     ye + down * difference,
                 )
-                error, energy = error + difference * difference, energy + left[row, column] ** 2
+                error, energy = error + difference * difference, energy + left[row, column] * left[row, column]
         # The network's value counts as much as a patch with the edges of noise.
         prior = 0.5 * error + 5
-        disparity += min(max((xe - prior * (disparity - start)) / (xx + prior), -0.8), 0.8)
-    return disparity if error < energy + 0.25 * yy else np.nan, -ye / yy if yy > xx else np.nan
+        step = (xe / 2 - prior * (disparity - start)) / (xx / 4 + prior)
+        disparity += min(max(step, -0.8), 0.8)
+        if abs(step) < 0.15:
+            break
+    return disparity if error < energy + yy / 16 else np.nan, -2 * ye / yy if yy > xx else np.nan

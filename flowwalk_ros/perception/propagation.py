@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ..arrays import Array, compiled
+from .sampling import unsigned
 
 _TEMPERATURE = 0.07
 _TOP = 10
@@ -63,7 +64,9 @@ def _keep_best(
             for c in range(max(centre - radius, 0), min(centre + radius + 1, width)):
                 score = np.float32(0)
                 for channel in range(channels):
-                    score += target[row, column, channel] * source[r, c, channel]
+                    score += (
+                        target[unsigned(row), unsigned(column), channel] * source[unsigned(r), unsigned(c), channel]
+                    )
                 # Among equal matches, the one that the flow points to wins.
                 score -= np.float32(0.15 / radius * math.sqrt((r - y) ** 2 + (c - x) ** 2))
                 rank = _TOP - 1

@@ -1,16 +1,27 @@
 """Reading maps between their cells, inside compiled loops."""
 
+from typing import Any
+
+import numpy as np
+
 from ..arrays import Array, inlined
+
+
+@inlined
+def unsigned(index: float) -> Any:
+    """An index that cannot be negative, which spares a check on every access and lets loops be vectorised."""
+    return np.uintp(np.intp(index))
 
 
 @inlined
 def bilinear(field: Array, x: float, y: float) -> float:
     """`field` (H, W) at a position in its own cells. The edge values continue outside."""
-    x, y = min(max(x, 0.0), field.shape[1] - 1.001), min(max(y, 0.0), field.shape[0] - 1.001)
-    column, row = int(x), int(y)
-    x, y = x - column, y - row
-    above = field[row, column] + (field[row, column + 1] - field[row, column]) * x
-    below = field[row + 1, column] + (field[row + 1, column + 1] - field[row + 1, column]) * x
+    # Written so that a NaN position, too, stays inside.
+    x, y = min(x, field.shape[1] - 1.001) if x > 0 else 0.0, min(y, field.shape[0] - 1.001) if y > 0 else 0.0
+    left, right, top, bottom = unsigned(x), unsigned(x + 1), unsigned(y), unsigned(y + 1)
+    x, y = x - left, y - top
+    above = field[top, left] + (field[top, right] - field[top, left]) * x
+    below = field[bottom, left] + (field[bottom, right] - field[bottom, left]) * x
     return float(above + (below - above) * y)
 
 
@@ -39,3 +50,19 @@ def still_pixel(
     px, py, pz = moved(motion, (x - cx) / fx * depth, (y - cy) / fy * depth, depth)
     inverse = 1 / max(pz, 0.1)
     return px * inverse * fx + cx, py * inverse * fy + cy, focal_baseline * inverse
+
+
+@inlined
+def bias_basis(x: Any, y: Any, width: int, height: int) -> tuple[Any, ...]:
+    """The smooth shapes that `bias.py` weighs, at one pixel or at arrays of them."""
+    u, v = 2 * x / width - 1, 2 * y / height - 1
+    return 1.0, u, u * u, u * u * u, v, u * v
+
+
+@inlined
+def bias_at(coefficients: Array, x: float, y: float, width: int, height: int) -> float:
+    """What to add to a disparity measured at this pixel."""
+    values, total = bias_basis(x, y, width, height), 0.0
+    for n in range(len(coefficients)):
+        total += coefficients[n] * values[n]
+    return total

@@ -18,7 +18,8 @@ _YAW_SEEN = 0.14  # rad/s of spread
 _UNDECIDED = 1.5  # m/s of spread, beyond which "not seen to move" does not mean parked
 _COASTING = 0.25  # seconds for which a prediction stands in for a failed measurement
 _TRAIL_SECONDS = 2.0
-_USUAL_SPEEDS = {"person": 3.0, "pedestrian": 3.0, "bicycle": 8.0, "cyclist": 8.0}  # as spreads
+_WALKERS = ("person", "pedestrian")
+_USUAL_SPEEDS = dict.fromkeys(_WALKERS, 3.0) | dict.fromkeys(("bicycle", "cyclist"), 8.0)  # as spreads
 _EYE = np.eye(3)
 
 
@@ -87,6 +88,10 @@ class Track:
     @property
     def rigid(self) -> bool:
         return bool(is_vehicle(self.label))
+
+    @property
+    def walks(self) -> bool:
+        return self.label.lower() in _WALKERS
 
     @property
     def velocity(self) -> Array | None:

@@ -11,7 +11,7 @@ from .props import Props
 from .scene import Arc, Body, Part, Scene
 from .textures import BRICKS, CLOUD, GRAIN, LEAVES, VARIANTS, procedural_atlas
 
-DEMO_CAMERA = Camera(1088, 352, 640.0, 640.0, 543.5, 160.0, 0.5)
+DEMO_CAMERA = Camera(1216, 384, 760.0, 760.0, 607.5, 172.0, 0.6)
 
 
 def demo_street(camera: Camera = DEMO_CAMERA, seed: int = 3) -> Scene:
@@ -24,7 +24,7 @@ def demo_street(camera: Camera = DEMO_CAMERA, seed: int = 3) -> Scene:
         Body(props.vehicle("van", (0.9, 0.9, 0.88)), Arc(-3.5, 42, math.pi, 6.0), "car"),
         Body(props.vehicle("car", (0.15, 0.35, 0.8)), Arc(-3.4, 76, math.pi, 8.0), "car"),
         Body(props.cyclist(), Arc(2.6, 13, 0, 4.8), "bicycle"),
-        Body(props.person(0.35), Arc(-8.3, 22, 0, 1.5), "person"),
+        Body(props.person(0.35), Arc(-4.6, 15, -math.pi / 2, 1.5), "person"),
         *(Body(props.vehicle(), Arc(5.0, z), "car") for z in (11, 24, 38, 55)),
         *(Body(props.vehicle(), Arc(-6.4, z, math.pi), "car") for z in (41, 60)),
     ]
@@ -33,22 +33,15 @@ def demo_street(camera: Camera = DEMO_CAMERA, seed: int = 3) -> Scene:
     return Scene(camera, Arc(speed=6.0, yaw_rate=0.004), mount, bodies, atlas, light, (0.003, 0.002, 0.002))
 
 
-def busy_street(camera: Camera) -> Scene:
-    """A wide road with more than fifty road users in view, for timing."""
-    atlas, rng = procedural_atlas(), np.random.default_rng(1)
-    props, demo = Props(rng, len(atlas)), demo_street(camera)
+def busy_street(camera: Camera, count: int) -> Scene:
+    """A wide road with `count` road users in view, for timing: up to six cars, and then walkers."""
+    demo, rng = demo_street(camera), np.random.default_rng(1)
+    props = Props(rng, len(demo.atlas))
     bodies = _scenery(props, left=-22, right=22, reach=130, built_up=0.9)
-    cars: tuple[tuple[float, ...], ...] = (
-        (-3.5, 17, math.pi, 6),
-        (0.3, 19, 0, 7),
-        (3.8, 12, 0, 0),
-        (7.5, 24, 0, 8),
-        (-8, 25, 0, 0),
-    )
-    for x, z, heading, speed in cars:
-        bodies.append(Body(props.vehicle(), Arc(x, z, heading, speed), "car"))
-    for bearing in np.linspace(-0.75, 0.75, 80):
-        z = rng.uniform(14, 27)
+    arcs = Arc(-3.5, 34, math.pi, 6), Arc(0.3, 29, 0, 7), Arc(7.5, 15), Arc(7.5, 28, 0, 8), Arc(-10, 29), Arc(-17, 33)
+    bodies += [Body(props.vehicle(), arc, "car") for arc in arcs[:count]]
+    for bearing in np.linspace(-0.55, 0.3, max(count - len(arcs), 0)):
+        z = rng.uniform(15, 21)
         bodies.append(Body(props.person(0.3), Arc(bearing * z, z + 3, rng.uniform(-3, 3), 1.3), "person"))
     return replace(demo, bodies=bodies)
 

@@ -176,7 +176,7 @@ class View:
             poses = [body.arc.world_from_body(self.time + step) for step in (-1e-3, 0, 1e-3)]
             camera_from_world = np.linalg.inv(self.world_from_camera)
             before, now, after = (transform(camera_from_world @ pose, body.extent.mean(0)) for pose in poses)
-            box = float(columns.min()), float(rows.min()), columns.max() + 1.0, rows.max() + 1.0
+            box = float(columns.min()), float(rows.min()), float(columns.max() + 1), float(rows.max() + 1)
             width, height = box[2] - box[0], box[3] - box[1]
             detectable = width >= 8 and height >= 14 and len(rows) > 0.25 * width * height
             outline = self._stage.bounds[self.scene.owners == number]

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from flowwalk_ros.perception.camera import transform
 from flowwalk_ros.perception.images import grey
+from flowwalk_training.ablations import distractors
 from flowwalk_training.losses import descriptors, labels, photometric, random_walk, view_synthesis
 from flowwalk_training.networks.blocks import convex_double, pixel_grid
 from flowwalk_training.networks.model import Model
@@ -195,3 +196,11 @@ def test_view_synthesis_losses():
         )
     for wrong_mask in (mask * 0 + 10, mask * 0 - 10):
         assert best["frame_photometric"] < losses(moving=wrong_mask)["frame_photometric"]
+
+
+def test_distractors_are_the_cells_that_beat_the_true_match():
+    source = functional.normalize(torch.randn(1, 16, 32, 32, generator=torch.Generator().manual_seed(0)))
+    target, start, flow = source.roll(2, 3), np.array([[4 * 10 + 1.5, 4 * 16 + 1.5]]), np.array([[8.0, 0]])
+    assert distractors(source, target, start, flow) == [0]
+    target[..., 16, 12] *= -1
+    assert distractors(source, target, start, flow) == [120]  # every other cell within 25 px

@@ -198,9 +198,9 @@ def test_tf_odometry_and_live_parameters(bench):
     assert {entry.key: entry.value for entry in bench.diagnosed("").values}["ego_motion"] == "odometry"
     assert to_matrix(transforms[-1].transforms[0].transform)[:3, 3] == pytest.approx((3, 0, 0), abs=0.05)
     for topic in autoware:
-        assert max(
-            entry.kinematics.twist_with_covariance.twist.linear.x for entry in out[topic].objects
-        ) == pytest.approx(7, abs=0.4)
+        places = [entry.kinematics.pose_with_covariance.pose.position for entry in out[topic].objects]
+        ahead = out[topic].objects[np.argmin([abs(place.y) for place in places])]
+        assert ahead.kinematics.twist_with_covariance.twist.linear.x == pytest.approx(7, abs=0.4)
 
     client = bench.node.create_client(SetParameters, "/scene_flow_node/set_parameters")
     bench.wait(client.service_is_ready)

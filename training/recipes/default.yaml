@@ -12,7 +12,7 @@ stages:
     final_rate: 0.4
     real_share: 0.5
   - name: video
-    steps: 8400
+    steps: 7200
     tasks: [matches, matches, matches, matches, matches, clips]
     losses: {stereo: 1, flow: 1, descriptor: 1, cycle: 0.3, flow_smoothness: 2, feature: 0.5, census: 10, boundary: 0.3}
     learning_rate: 0.0012
