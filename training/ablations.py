@@ -5,6 +5,7 @@ python -m flowwalk_training.ablations CLIPS KITTI_2015 KITTI_2012 --steps 300
 
 import tempfile
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
 }
 _DISPLACEMENTS = (0, 5, 10, 20, 30, 45, 60, 90, np.inf)
-_BANDS = [f"{low}-{high}" for low, high in zip(_DISPLACEMENTS[:-1], _DISPLACEMENTS[1:], strict=True)]
+_BANDS = [f"{low}-{high}" for low, high in pairwise(_DISPLACEMENTS)]
 
 
 def distractors(source: Tensor, target: Tensor, starts: Array, flows: Array) -> Array:

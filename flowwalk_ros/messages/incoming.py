@@ -44,7 +44,7 @@ def image_array(message: Any) -> Array:
     encoding = _ALIASES.get(message.encoding.lower(), message.encoding.lower())
     kind = re.sub(r"(8|16)$", "", encoding)
     if kind not in _ENCODINGS:
-        XX
+        raise InputError(f"the encoding {message.encoding[:40]!r} is not supported: use mono, RGB, Bayer or YUV")
     channels, conversion = _ENCODINGS[kind]
     image = _pixels(message, channels, "u2" if encoding.endswith("16") else "u1")
     return image if conversion is None else cv2.cvtColor(image, conversion)
@@ -62,7 +62,7 @@ def _pixels(message: Any, channels: int, kind: str) -> Array:
     check_size(width, height)
     if step < width * channels * size or len(message.data) < step * height or (channels == 2 and width % 2):
         raise InputError(
-            f"a malformed image: {width}x{height} {message.encoding} with a step of {step} has {len(message.data)} bytes"
+            f"a malformed image: {width}x{height} {message.encoding} with step {step} has {len(message.data)} bytes"
         )
     stored = np.dtype((">" if message.is_bigendian else "<") + kind)
     view: Array = np.ndarray((height, width, channels), stored, message.data, 0, (step, channels * size, size))

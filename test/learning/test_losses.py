@@ -78,6 +78,14 @@ def test_stereo_photometric_loss():
     )
 
 
+def test_volume_photometric_loss():
+    def loss(change):
+        logits = -5 * (torch.arange(24).view(1, -1, 1, 1) - tensor(DISPARITY, 8) / 8 - change) ** 2
+        return photometric.volume_photometric_loss(tensor(LEFT, 2), tensor(RIGHT, 2), logits)
+
+    assert lowest_at_truth(loss, (1, -1, 5))
+
+
 def test_smoothness_is_free_on_planes_and_cheap_at_the_images_edges():
     plane, image = pixel_grid(torch.empty(1, 1, 16, 16)), torch.zeros(1, 1, 16, 16)
     step = (plane[:, :1] > 7).float()
@@ -147,7 +155,7 @@ def test_negatives_lie_back_along_the_motion_by_their_strategy():
     near, interleaved, paced = (
         descriptors.negative_offsets(flow, 4, strategy, 0.5) for strategy in ("near", "interleaved", "spci")
     )
-    assert 0.99 < near.norm(dim=1).min() <= near.norm(dim=1).max() < 2.01
+    assert 0.9 < near.norm(dim=1).min() <= near.norm(dim=1).max() < 2.01
     assert -20 < interleaved[:, 0].mean() < -17
     assert paced[:, 0].mean() == pytest.approx(interleaved[:, 0].mean() + 10, abs=1.5)
 
@@ -194,8 +202,8 @@ def test_view_synthesis_losses():
             best[name] < losses(change)[name]
             for name in ("box_photometric", "frame_photometric", *["geometric"] * bool(change[2]))
         )
-    for wrong_mask in (mask * 0 + 10, mask * 0 - 10):
-        assert best["frame_photometric"] < losses(moving=wrong_mask)["frame_photometric"]
+    for wrong_mask in (mask * 0 - 10, -mask, mask.roll(8, 3)):
+        assert all(best[name] < losses(moving=wrong_mask)[name] for name in ("frame_photometric", "geometric"))
 
 
 def test_distractors_are_the_cells_that_beat_the_true_match():

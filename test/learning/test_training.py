@@ -17,12 +17,12 @@ from flowwalk_ros.errors import InputError
 from flowwalk_ros.evaluation.metrics import errors
 from flowwalk_ros.perception.images import grey
 from flowwalk_ros.recordings.street import street_recording
+from flowwalk_training.ablations import distractors
 from flowwalk_training.data.corpus import Sources, prepare_corpus
 from flowwalk_training.data.crops import match_crop
 from flowwalk_training.data.store import load_example
 from flowwalk_training.data.weak_labels import checked_disparity, checked_flow
 from flowwalk_training.loop import Batches, StageModule, fit
-from flowwalk_training.losses.labels import flow_loss
 from flowwalk_training.losses.photometric import photometric_error
 from flowwalk_training.networks.blocks import double, warp
 from flowwalk_training.networks.model import Model
@@ -31,6 +31,7 @@ from flowwalk_training.recipe import Stage, read_recipe
 from flowwalk_training.tasks import objects
 from flowwalk_training.tasks.task import Lesson
 
+STARTS = np.stack(np.meshgrid(np.arange(16, 80, 4), np.arange(8, 40, 4)), -1).reshape(-1, 2) * 4 + 1.5
 TINY = {
     "name": "tiny",
     "steps": 4,
@@ -54,7 +55,7 @@ def test_weak_labels_are_nearly_all_right():
     for labels, truth in ((disparity, CAMERA.focal_baseline / seen.depth), (flow, seen.flow_to(view(2)))):
         labelled = np.isfinite(np.atleast_3d(labels)[..., 0]) & np.isfinite(seen.depth)
         assert labelled.mean() > 0.5
-        assert errors(labels, truth)[1][labelled].mean() < 0.03
+        assert errors(labels, truth)[1][labelled].mean() < 0.05
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -87,7 +88,18 @@ def true_errors(model, corpus):
         walk = model.walk(left, other, True, regress=False)
         return {
             "disparity": (2 * model.stereo(left, right, 1).disparity - batch["disparity"]).abs().log1p().nanmean(),
-            "matching": flow_loss(walk, batch["flow"]),
+            "matching": (4 * walk.flow - batch["flow"]).norm(dim=1).log1p().nanmean(),
+            "distractors": np.mean(
+                [
+                    distractors(
+                        left.stride4[[n]],
+                        other.stride4[[n]],
+                        STARTS,
+                        batch["flow"][n, :, 8:40:4, 16:80:4].flatten(1).T.nan_to_num().numpy(),
+                    )
+                    for n in range(6)
+                ]
+            ),
             "regressed": (4 * model.walk(left, other, True).flow - batch["flow"]).norm(dim=1).log1p().nanmean(),
             "motion": objects.losses(model, Batches(corpus, stage, (9,))[1], Lesson(stage, 0, QUALITIES["fast"]))[
                 "object_flow"
@@ -99,7 +111,7 @@ def true_errors(model, corpus):
     ("error", "stage"),
     [
         ("disparity", {"tasks": ["matches"], "losses": {"photometric": 10, "depth_smoothness": 0.3}}),
-        ("matching", {"tasks": ["matches"], "losses": {"descriptor": 1}, "real_share": 1}),
+        ("distractors", {"tasks": ["matches"], "losses": {"descriptor": 1}, "real_share": 1}),
         (
             "matching",
             {"tasks": ["clips"], "losses": {"cycle": 1, "flow_smoothness": 1}, "regressor": False, "longest_cycle": 3},

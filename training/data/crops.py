@@ -13,7 +13,7 @@ def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator
     """`left`, `right` and `other`, with `disparity` at stride 2 and `flow` at stride 4, both in pixels."""
     source, target, flow = example["left"], example.get("previous"), example.get("backward")
     window = random_window(source.shape, size, rng)
-    stretch = window[0, 0]
+    stretch = float(window[0, 0])
     disparity = _labels(example["disparity"], window, size, 2)[0] / stretch
 
     # Sliding the right crop changes every disparity, so that no row gets a habit of one.

@@ -43,6 +43,18 @@ def stereo_photometric_loss(left: Tensor, right: Tensor, disparity: Tensor) -> T
     return weighted_mean(photometric_error(left, warp(right, flow, "border")), seen)
 
 
+def volume_photometric_loss(left: Tensor, right: Tensor, logits: Tensor) -> Tensor:
+    """The error expected under a distribution over whole disparities, on its own coarse grid.
+
+    A warp's gradient reaches only a pixel or two. This one reaches the whole range, so it can start from nothing.
+    """
+    left, right = (functional.adaptive_avg_pool2d(image, (logits.shape[2], logits.shape[3])) for image in (left, right))
+    padded, width = functional.pad(right, (logits.shape[1], 0, 0, 0), mode="replicate"), logits.shape[3]
+    shifted = [padded[..., logits.shape[1] - shift :][..., :width] for shift in range(logits.shape[1])]
+    errors = photometric_error(left.repeat(len(shifted), 1, 1, 1), torch.cat(shifted)).chunk(len(shifted))
+    return (logits.softmax(1) * _mean(torch.cat(errors, 1))).sum(1).mean()
+
+
 def smoothness_loss(field: Tensor, image: Tensor) -> Tensor:
     """The second derivative of `field`, except across the edges of `image`, which may be on a finer grid."""
     guide = functional.adaptive_avg_pool2d(image, (field.shape[2], field.shape[3]))

@@ -1,5 +1,6 @@
 """The four networks together, and their file."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -43,8 +44,9 @@ class Model(nn.Module):
         path = SHIPPED / f"{checkpoint}.pt" if checkpoint in SHIPPED_CHECKPOINTS else Path(checkpoint)
         path = path / "checkpoint.pt" if path.is_dir() else path
         model = cls()
+        content = io.BytesIO(path.read_bytes())
         try:
-            stored = torch.load(path, "cpu", weights_only=True)
+            stored = torch.load(content, "cpu", weights_only=True)
             if stored["format"] != FORMAT:
                 raise InputError(f"{path} has format {stored['format']}, which needs a newer flowwalk")
             model.load_state_dict(stored["weights"])

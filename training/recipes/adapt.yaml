@@ -7,7 +7,7 @@ stages:
   - name: adapt
     steps: 3000
     tasks: [matches, matches, matches, clips]
-    losses: {stereo: 1, flow: 1, descriptor: 1, photometric: 3, cycle: 0.3, flow_smoothness: 2, feature: 0.5, census: 10, boundary: 0.3}
+    losses: {stereo: 1, flow: 1, descriptor: 1, photometric: 1, cycle: 0.3, flow_smoothness: 2, feature: 0.5, census: 10, boundary: 0.3}
     learning_rate: 0.0006
     real_share: 0.5
     drop_hollows: true

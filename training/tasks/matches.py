@@ -8,7 +8,7 @@ from ..data.crops import Example, match_crop
 from ..data.weak_labels import without_hollows
 from ..losses.descriptors import hinge_sd_loss
 from ..losses.labels import flow_loss, stereo_loss
-from ..losses.photometric import smoothness_loss, stereo_photometric_loss
+from ..losses.photometric import smoothness_loss, stereo_photometric_loss, volume_photometric_loss
 from ..networks.model import Model
 from .task import Batch, Lesson
 
@@ -29,7 +29,10 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
         if lesson.wants("stereo"):
             found["stereo"] = stereo_loss(stereo, batch["disparity"])
         if lesson.wants("photometric"):
-            found["photometric"] = stereo_photometric_loss(batch["plain_left"], batch["plain_right"], stereo.disparity)
+            pair = batch["plain_left"], batch["plain_right"]
+            found["photometric"] = stereo_photometric_loss(*pair, stereo.disparity) + volume_photometric_loss(
+                *pair, stereo.logits
+            )
         if lesson.wants("depth_smoothness"):
             found["depth_smoothness"] = smoothness_loss(stereo.disparity, batch["plain_left"])
     if lesson.wants("flow"):
