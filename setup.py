@@ -6,6 +6,7 @@ from setuptools import find_packages, setup
 
 NAME = "flowwalk_ros"
 VERSION = re.findall(r"<version>(.*)</version>", Path("package.xml").read_text(encoding="utf-8"))[0]
+EXECUTABLES = ["perception", "scene_flow_node", "tracking_node", "detector_node", "demo_street"]
 TRAINING = ["flowwalk_training", *(f"flowwalk_training.{name}" for name in find_packages("training"))]
 
 setup(
@@ -17,7 +18,7 @@ setup(
     packages=[*find_packages(include=[NAME, f"{NAME}.*"]), *TRAINING],
     package_dir={"flowwalk_training": "training"},
     package_data={
-        NAME: ["py.typed", "models/*", "config/cameras/*.yaml", "evaluation/report.html"],
+        NAME: ["py.typed", "models/*", "config/*.xml", "config/cameras/*.yaml", "evaluation/report.html"],
         "flowwalk_training": ["recipes/*.yaml"],
     },
     data_files=[
@@ -54,11 +55,7 @@ setup(
     entry_points={
         "console_scripts": [
             "flowwalk = flowwalk_ros.cli.main:main",
-            "perception = flowwalk_ros.nodes.perception:both",
-            "scene_flow_node = flowwalk_ros.nodes.perception:scene_flow",
-            "tracking_node = flowwalk_ros.nodes.perception:tracking",
-            "detector_node = flowwalk_ros.nodes.detector:main",
-            "demo_street = flowwalk_ros.nodes.street:main",
+            *(f"{name} = flowwalk_ros.nodes.entry:{name}" for name in EXECUTABLES),
         ]
     },
     zip_safe=False,

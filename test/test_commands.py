@@ -331,3 +331,16 @@ def test_detect_and_replay_with_an_onnx_detector(run, fails, kitti, tmp_path):
     ]
     run("replay", kitti, "--out", tmp_path, "--detector", model, "--duration", 0.1)
     assert [entry["box"] for entry in lines(tmp_path)[0]["objects"]] == [[192, 128, 384, 192]]
+
+
+def test_record_hands_the_presets_topics_to_ros2_bag(tmp_path):
+    (tmp_path / "ros2").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "ros2").chmod(0o755)
+    command = [sys.executable, "-m", "flowwalk_ros", "record", "--camera", "oak", "--out", "my drive"]
+    said = subprocess.run(
+        command, env=os.environ | {"PATH": str(tmp_path)}, check=True, capture_output=True, text=True
+    ).stdout
+    assert said.startswith(
+        "bag record --storage mcap --output=my drive /oak/left/image_raw /oak/right/image_raw /oak/left/camera_info"
+    )
+    assert said.endswith("/detections /odometry /tf /tf_static\n")

@@ -109,8 +109,8 @@ def _rows(clips: Path, scenes: list[BenchmarkScene], steps: int) -> Iterator[tup
     yield "Untrained", _score(untrained, scenes, True, False) | _score(untrained, scenes, False, False)
     for name, changes in VARIANTS.items():
         stage, model = (
-            Stage(
-                **{"name": "ablation", "steps": steps, "tasks": ["matches"], "real_share": 1, "crop": (384, 128)}
+            Stage.model_validate(
+                {"name": "ablation", "steps": steps, "tasks": ["matches"], "real_share": 1, "crop": (384, 128)}
                 | changes
             ),
             Model(),

@@ -52,7 +52,8 @@ def export_detector(path: Path) -> None:
     for name, values in load_file(hf_hub_download(_MODEL, "model.safetensors")).items():
         for pattern, replacement in _RENAMES if "backbone" in name else ():
             name = re.sub(pattern, replacement, name)
-        weights[name] = values
+        if not name.endswith("num_batches_tracked"):
+            weights[name] = values
     config = DetrConfig(
         backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91, attn_implementation="eager"
     )

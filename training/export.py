@@ -77,7 +77,7 @@ def signatures() -> dict[str, Signature]:
     return graphs
 
 
-def _layout(name: str) -> tuple[list[int | str], torch.dtype]:
+def layout(name: str) -> tuple[list[int | str], torch.dtype]:
     """An input's shape and type. "width4" stands for the image's width over 4."""
     kind = name.rsplit("_", 1)[-1]
     if kind in CHANNELS:
@@ -114,7 +114,7 @@ def export(model: Model, folder: Path) -> None:
     files = {}
     for name, signature in signatures().items():
         path, graph = folder / f"{name}.onnx", _Traceable(half, signature)
-        layouts = {tensor: _layout(tensor) for tensor in signature.inputs}
+        layouts = {tensor: layout(tensor) for tensor in signature.inputs}
         shapes = {tensor: shape for tensor, (shape, _) in layouts.items()}
         sizes = {f"{side}{1 << level}": length >> level for side, length in _TRACED.items() for level in range(6)}
         example = tuple(

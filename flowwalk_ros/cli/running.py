@@ -1,6 +1,8 @@
 """Commands that run the pipeline and write what it finds."""
 
 import math
+import os
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -219,4 +221,22 @@ def detect(recording: Path, out: Path, overwrite: bool, detector: str, **options
     click.echo(f"The boxes are in {out}")
 
 
-COMMANDS = [demo, replay, predict, convert, propagate, detect]
+@click.command(epilog="Example: flowwalk record --camera zed --out drives/monday")
+@click.option("--out", type=PATH, required=True, help="The bag to write.")
+@settings_options
+@source_options
+def record(out: Path, **options: Any) -> None:
+    """Record what replay and training need, with `ros2 bag record`, until Ctrl-C."""
+    from ..messages.topics import CONFIG
+    from ..nodes.launch_plan import dds_profiles
+
+    if not shutil.which("ros2"):
+        raise InputError("ros2 is not on the PATH: source your ROS 2 install first")
+    topics = source_from(out, options).topics
+    roles = "left_image", "right_image", "left_info", "right_info", "detections", "odometry"
+    names = ["/" + topics.resolved(role).lstrip("/") for role in roles]
+    command = ["ros2", "bag", "record", "--storage", "mcap", f"--output={out}", *names, "/tf", "/tf_static"]
+    os.execvpe("ros2", command, os.environ | dds_profiles(CONFIG, os.environ))
+
+
+COMMANDS = [demo, replay, predict, record, convert, propagate, detect]

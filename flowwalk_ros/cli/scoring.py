@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from ..evaluation.comparison import compare as find_changes
 from ..evaluation.comparison import read_metrics
 from ..evaluation.measures import MEASURES
 from ..files import refuse_existing, write_json
+from ..perception.settings import Settings
 from .options import (
     PATH,
     box_options,
@@ -121,6 +124,26 @@ def parse_size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def _fastest_backend(settings: Settings) -> Any:
+    """Where there is a GPU but no TensorRT, PyTorch can still time the shipped networks on it."""
+    from ..engines.choice import choose_backend
+
+    backend = choose_backend(settings.backend)
+    if (
+        settings.backend == "auto"
+        and backend.name == "cpu"
+        and not settings.models
+        and shutil.which("nvidia-smi")
+        and find_spec("torch")
+    ):
+        import torch
+
+        from flowwalk_training.torch_backend import TorchBackend
+
+        return TorchBackend("default", "cuda") if torch.cuda.is_available() else backend
+    return backend
+
+
 @click.command(epilog="Example: flowwalk benchmark --size 1280x720 --quality fast")
 @click.option(
     "--size", "sizes", multiple=True, default=("640x360", "1242x375", "1920x1080"), help="Image size; may be repeated."
@@ -149,13 +172,15 @@ def benchmark(
     qualities = ("fast", "accurate") if settings.quality == "auto" else (settings.quality,)
     rows = list(
         progress(
-            run_benchmark(settings, [parse_size(size) for size in sizes], counts, qualities, rounds),
+            run_benchmark(
+                settings, _fastest_backend(settings), [parse_size(size) for size in sizes], counts, qualities, rounds
+            ),
             len(sizes) * len(counts) * len(qualities),
         )
     )
     case = ("size", "quality", "objects")
     stages = [name for name in rows[0]["ms"] if name not in ("opencv", "opencv_half", "step", "p99")]
-    click.echo(f"{rows[0]['backend']}\nMedian milliseconds of each stage:")
+    click.echo(f"{rows[0]['backend']}\nMedian milliseconds of each stage, and then of engines and host in all:")
     print_table((*case, *stages), [(*map(row.get, case), *(row["ms"][name] for name in stages)) for row in rows])
     click.echo("A whole step, and outliers in percent as disparity / flow:")
     print_table(

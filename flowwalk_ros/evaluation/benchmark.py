@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..engines.interface import Backend, Buffer, Engine
+from ..engines.models import Graph
 from ..perception.calibration import Calibration
 from ..perception.camera import Camera
 from ..perception.images import grey, resized
@@ -48,21 +50,28 @@ class _Case:
 
 
 def run_benchmark(
-    settings: Settings, sizes: Sequence[tuple[int, int]], counts: Sequence[int], qualities: Sequence[str], rounds: int
+    settings: Settings,
+    backend: Backend,
+    sizes: Sequence[tuple[int, int]],
+    counts: Sequence[int],
+    qualities: Sequence[str],
+    rounds: int,
 ) -> Iterator[dict[str, Any]]:
     """A row for each size, number of objects and quality."""
-    sessions = [Session(replace(settings, quality=quality)) for quality in qualities]
+    timed = _TimedBackend(backend)
+    sessions = [Session(replace(settings, quality=quality), backend=timed) for quality in qualities]
     for (width, height), count in product(sizes, counts):
         case = _Case(width, height, count)
         for session in sessions:
             yield {"size": f"{width}x{height}", "quality": session.quality, "objects": count} | _measure(
-                session, case, rounds
+                session, timed, case, rounds
             )
 
 
-def _measure(session: Session, case: _Case, rounds: int) -> dict[str, Any]:
+def _measure(session: Session, timed: "_TimedBackend", case: _Case, rounds: int) -> dict[str, Any]:
     """The baseline runs before each round of ours, so that a busy machine slows both."""
-    baseline, calibrations, outliers = Baseline(), Calibration.pair(case.camera), {}
+    baseline, calibrations = Baseline(), Calibration.pair(case.camera)
+    outliers: dict[str, float] = {}
     times: defaultdict[str, list[float]] = defaultdict(list)
     plain = {"opencv": case.pairs, "opencv_half": case.halves}
     for _ in range(rounds):
@@ -73,11 +82,12 @@ def _measure(session: Session, case: _Case, rounds: int) -> dict[str, Any]:
                 times[name].append(time.perf_counter() - started)
         session.configure(calibrations, *case.pairs[0]).reset()
         for frame, (pair, boxes) in enumerate(zip(case.pairs, case.boxes, strict=True)):
-            started = time.perf_counter()
+            started, timed.seconds = time.perf_counter(), 0
             result = session.step(calibrations, *pair, frame * 100_000_000, boxes)
             _ = result.depth, result.scene_flow
             total, stages = time.perf_counter() - started, result.stage_seconds
-            for name, seconds in {"step": total, **stages, "maps": total - sum(stages.values())}.items():
+            shares = {"maps": total - sum(stages.values()), "engines": timed.seconds, "host": total - timed.seconds}
+            for name, seconds in {"step": total, **stages, **shares}.items():
                 times[name] += [seconds] * (frame > 0)  # the first has no motion to measure
 
     for name, (*_, (before, _), pair) in plain.items():
@@ -89,3 +99,28 @@ def _measure(session: Session, case: _Case, rounds: int) -> dict[str, Any]:
         "outliers": outliers | case.outliers("flowwalk", result.dense_disparity, -result.dense_scene_flow()[0]),
         "backend": session.backend.description,
     }
+
+
+class _TimedBackend:
+    """Adds up the time that engines take. It waits for each run, so on a GPU nothing overlaps and the split is true."""
+
+    def __init__(self, backend: Backend):
+        self._backend, self.name, self.description, self.seconds = backend, backend.name, backend.description, 0.0
+
+    def load(self, graphs: Mapping[str, Graph]) -> dict[str, Engine]:
+        return {name: _TimedEngine(engine, self) for name, engine in self._backend.load(graphs).items()}
+
+
+class _TimedEngine:
+    def __init__(self, engine: Engine, owner: _TimedBackend):
+        self._engine, self._owner, self.inputs, self.outputs = engine, owner, engine.inputs, engine.outputs
+
+    def allocate(self, name: str) -> Buffer:
+        return self._engine.allocate(name)
+
+    def run(self, buffers: Mapping[str, Buffer]) -> None:
+        started = time.perf_counter()
+        self._engine.run(buffers)
+        if self._owner.name != "cpu":
+            buffers[self.outputs[-1]].read()  # the smallest output, or nearly
+        self._owner.seconds += time.perf_counter() - started

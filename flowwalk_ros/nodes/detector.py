@@ -1,6 +1,5 @@
 """Runs the detector in a process of its own, on the newest image, so that it holds nothing up."""
 
-import os
 from typing import Any
 
 from rclpy.node import Node
@@ -15,7 +14,6 @@ from ..perception.detector import Detector
 from ..perception.settings import Settings
 from .options import DetectorOptions, NodeOptions
 from .parameters import Parameters
-from .process import run
 from .ros_types import RosTypes, message_class
 from .subscriptions import IMAGE, Input
 from .worker import Worker
@@ -63,8 +61,3 @@ class DetectorNode:
             return
         stamp = header(stamp_ns(message), message.header.frame_id)
         self._publisher.publish(self._types.make(_KIND, detection_fields(stamp, detections)))
-
-
-def main() -> None:
-    os.nice(10)  # on a shared CPU, depth and velocity come first
-    run(DetectorNode)

@@ -82,10 +82,10 @@ def plan(arguments: Mapping[str, str], config: Path, environment: Mapping[str, s
         fixed = ["-f", given["target_frame"]] if "target_frame" in given else []
         nodes.append(Process("rviz2", "rviz2", [clock], ["-d", str(config / "perception.rviz"), *fixed]))
     commands = [["ros2", "bag", "play", existing("bag"), "--delay", "3", "--clock"]] if arguments["bag"] else []
-    return Plan(_transport(config, environment), nodes, commands)
+    return Plan(dds_profiles(config, environment), nodes, commands)
 
 
-def _transport(config: Path, environment: Mapping[str, str]) -> dict[str, str]:
+def dds_profiles(config: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Our DDS profiles, unless the user has their own. Our UDP transport would undo ROS_LOCALHOST_ONLY."""
     own = (
         "FASTRTPS_DEFAULT_PROFILES_FILE",

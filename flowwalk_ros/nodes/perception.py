@@ -1,7 +1,6 @@
 """The scene-flow and tracking nodes: thin shells around one pipeline."""
 
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import tf2_ros
@@ -12,7 +11,7 @@ from ..arrays import Array
 from ..errors import InputError
 from ..messages.autoware import is_upright
 from ..messages.incoming import image_array, stamp_ns, to_matrix
-from ..messages.outputs import SCENE_FLOW, TRACKING, Anchor, Publication, odometry_transform
+from ..messages.outputs import SCENE_FLOW, Anchor, Publication, odometry_transform
 from ..messages.topics import Topics
 from ..perception.session import Session
 from ..perception.settings import Settings
@@ -20,7 +19,6 @@ from .health import Health
 from .inputs import Inputs, Pair
 from .options import NodeOptions
 from .parameters import Parameters
-from .process import run
 from .publishers import Publishers
 from .subscriptions import STEADY_CLOCK
 from .worker import Worker
@@ -29,7 +27,7 @@ from .worker import Worker
 class Perception:
     """The first of `names` listens and holds the parameters. Each node publishes its own topics."""
 
-    def __init__(self, names: Sequence[str]):
+    def __init__(self, *names: str):
         by_name = {name: Node(name) for name in names}
         self.nodes, self._stereo = list(by_name.values()), SCENE_FLOW in names
         host = self.nodes[0]
@@ -108,15 +106,3 @@ class Perception:
         counts |= {f"messages {entry.topic}": entry.count for entry in self._inputs.by_role.values()}
         counts |= {"stamp_gap_ms": f"{1000 * self._inputs.stamp_gap():.2f}"} if self._stereo else {}
         self._health.publish(self._inputs.silences(), self._inputs.doubts(), counts)
-
-
-def both() -> None:
-    run(lambda: Perception((SCENE_FLOW, TRACKING)))
-
-
-def scene_flow() -> None:
-    run(lambda: Perception((SCENE_FLOW,)))
-
-
-def tracking() -> None:
-    run(lambda: Perception((TRACKING,)))

@@ -38,9 +38,6 @@ class _RosLog(logging.Handler):
 
 
 def run(create: Callable[[], Application]) -> NoReturn:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     logger = logging.getLogger("flowwalk_ros")
     logger.addHandler(_RosLog())
@@ -51,6 +48,9 @@ def run(create: Callable[[], Application]) -> NoReturn:
         get_logger("flowwalk").fatal(" ".join(str(error).split()))
         _leave(CANNOT_START)
 
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
     executor = SingleThreadedExecutor()
     for node in application.nodes:
         executor.add_node(node)

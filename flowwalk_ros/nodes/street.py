@@ -12,7 +12,6 @@ from ..recordings.frames import Frame
 from ..recordings.street import street_recording
 from ..street.layouts import demo_street
 from ..street.scene import Scene
-from .process import run
 from .ros_types import RosTypes, message_class
 from .worker import Worker
 
@@ -58,7 +57,3 @@ class Street:
             if topic not in self._publishers:
                 self._publishers[topic] = self._node.create_publisher(message_class(kind), topic, 3)
             self._publishers[topic].publish(self._types.make(kind, fields))
-
-
-def main() -> None:
-    run(Street)

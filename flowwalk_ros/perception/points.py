@@ -109,8 +109,8 @@ def _refined(left: Array, right: Array, x: int, y: int, start: float) -> tuple[f
                 error, energy = error + difference * difference, energy + left[row, column] * left[row, column]
         # The network's value counts as much as a patch with the edges of noise.
         prior = 0.5 * error + 5
-        step = (xe / 2 - prior * (disparity - start)) / (xx / 4 + prior)
+        step = float((xe / 2 - prior * (disparity - start)) / (xx / 4 + prior))
         disparity += min(max(step, -0.8), 0.8)
         if abs(step) < 0.15:
             break
-    return disparity if error < energy + yy / 16 else np.nan, -2 * ye / yy if yy > xx else np.nan
+    return disparity if error < energy + yy / 16 else np.nan, float(-2 * ye / yy) if yy > xx else np.nan

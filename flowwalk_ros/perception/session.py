@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..engines.choice import choose_backend
+from ..engines.interface import Backend
 from ..engines.models import Models
 from ..engines.self_check import noise_pattern
 from ..errors import InputError
@@ -30,10 +31,10 @@ Calibrations = tuple[Calibration, Calibration | None]
 class Session:
     """What the nodes and the commands run. `walk` is as in `Pipeline`."""
 
-    def __init__(self, settings: Settings, walk: str | None = None):
+    def __init__(self, settings: Settings, walk: str | None = None, backend: Backend | None = None):
         self.settings, self._walk = settings, walk
         self.models = Models(settings.models)
-        self.backend = choose_backend(settings.backend)
+        self.backend = backend or choose_backend(settings.backend)
         self.quality = quality_for(settings, self.backend)
         self.pipeline: Pipeline | None = None
         self._calibrations: Calibrations | None = None

@@ -1,16 +1,19 @@
 import numpy as np
 import pytest
 import torch
-from support.street import CAMERA, boxes, view
+from support.street import CAMERA, boxes, depth_error, play, velocity_errors, view
 
 from flowwalk_ros.engines.cpu import CpuBackend
 from flowwalk_ros.engines.models import QUALITIES, SHIPPED, Models
 from flowwalk_ros.engines.networks import Networks
 from flowwalk_ros.perception.images import grey
+from flowwalk_ros.perception.pipeline import Pipeline
+from flowwalk_ros.perception.settings import Settings
 from flowwalk_training.networks.model import Model
 from flowwalk_training.recipe import read_recipe
 from flowwalk_training.tasks.objects import IMAGES, four_views
 from flowwalk_training.tasks.task import Lesson
+from flowwalk_training.torch_backend import TorchBackend
 
 
 @pytest.mark.parametrize("quality", QUALITIES)
@@ -70,3 +73,9 @@ def test_a_damaged_checkpoint_is_refused(fails, tmp_path):
     assert "not a flowwalk checkpoint" in fails("export", tmp_path / "cut.pt", "--out", tmp_path)
     torch.save({"format": 2}, tmp_path / "new.pt")
     assert "newer flowwalk" in fails("export", tmp_path / "new.pt", "--out", tmp_path)
+
+
+def test_the_pytorch_back_end_gives_the_pipelines_results():
+    result = play(Pipeline(CAMERA, Settings(quality="fast"), TorchBackend("default", "cpu")), range(4))[-1]
+    assert depth_error(result.depth, view(3)) < 0.015
+    assert max(velocity_errors(result.objects, view(3), within=14)) < 0.6

@@ -1,5 +1,7 @@
 import importlib.util
 import json
+import signal
+import sys
 import time
 from dataclasses import replace
 from types import SimpleNamespace
@@ -266,3 +268,24 @@ def test_the_detector_node_copies_its_images_stamp(bench, tmp_path):
     assert [(entry.results[0].hypothesis.class_id, round(entry.bbox.size_x)) for entry in found[0].detections] == [
         ("car", 192)
     ]
+
+
+@pytest.mark.parametrize("delay", [0.5, 1.2, 2.0])
+def test_ctrl_c_during_start_up_is_quiet(bench, delay):
+    node = bench.start("perception")
+    time.sleep(delay)
+    node.send_signal(signal.SIGINT)
+    assert node.wait(20) in (0, -signal.SIGINT)
+
+
+def test_an_engine_failure_is_reported_and_ends_the_process_for_a_restart(bench):
+    breaking = (
+        "from flowwalk_ros.engines.networks import Networks; from flowwalk_ros.errors import EngineError\n"
+        "def fail(*_): raise EngineError('the GPU fell off the bus')\n"
+        "Networks.walk = fail\n"
+        "from flowwalk_ros.nodes.entry import perception; perception()"
+    )
+    node = bench.spawn([sys.executable, "-c", breaking])
+    bench.wait(lambda: node.poll() is not None, meanwhile=lambda: bench.send(bench.messages(0, time.time_ns())))
+    assert node.returncode == 1
+    assert "the GPU fell off the bus" in bench.log

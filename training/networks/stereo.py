@@ -13,7 +13,7 @@ from .encoder import Features
 
 TEMPERATURE = 0.08
 _BINS = MAX_DISPARITY // 8
-_STEPS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+_REACH = 2  # cells to each side of the current disparity at stride 4
 
 
 class StereoEstimate(NamedTuple):
@@ -73,7 +73,7 @@ class Stereo(nn.Module):
         self.up16, self.mix16 = Merge(96, 64), Residual(64)
         self.up8, self.mix8 = Merge(64, 48), Residual(48)
         self.aggregate = readout(48, _BINS)
-        self.gather = layer(len(_STEPS) + 5 + 16, 32, 1)
+        self.gather = layer(2 * _REACH + 1 + 5 + 16, 32, 1)
         self.up4 = Merge(48, 32)
         self.refine = nn.Sequential(Residual(32), Residual(32, dilation=2))
         self.correct = readout(32, 5, 1)
@@ -90,7 +90,7 @@ class Stereo(nn.Module):
 
         volume = RowVolume(left.stride4, right.stride4, 2 * _BINS, 16)
         disparity = double(stages[0].detach())
-        steps = disparity.new_tensor(_STEPS).view(1, -1, 1, 1)
+        steps = torch.arange(-_REACH, _REACH + 1, device=disparity.device, dtype=torch.float32).view(1, -1, 1, 1)
         for _ in range(passes):
             # At an edge the answer is the nearer or the farther neighbour, not a small step away.
             disparity = disparity.detach()
