@@ -33,6 +33,7 @@ _SYNTHESIS = {"photometric": 10, "depth_smoothness": 0.3}
 _WALK = {"cycle": 1, "flow_smoothness": 2}
 _REGRESSOR = _WALK | {"boundary": 0.3}
 _PLAIN = {"tasks": ["clips"], "regressor": False}
+_REGRESSED = {"tasks": ["clips"], "unmasked": 0.6}
 VARIANTS: dict[str, dict[str, Any]] = {
     "View synthesis": {"losses": _SYNTHESIS},
     "Weak stereo labels": {"losses": {"stereo": 1}},
@@ -40,9 +41,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "Cycles of 2 frames": _PLAIN | {"losses": _WALK, "longest_cycle": 2},
     "Cycles of 2 to 4 frames": _PLAIN | {"losses": _WALK},
     "The same without smoothness": _PLAIN | {"losses": {"cycle": 1}},
-    "With the regressor: feature loss": {"tasks": ["clips"], "losses": _REGRESSOR | {"feature": 1}},
-    "With the regressor: census loss": {"tasks": ["clips"], "losses": _REGRESSOR | {"census": 10}},
-    "With the regressor: both": {"tasks": ["clips"], "losses": _REGRESSOR | {"feature": 1, "census": 10}},
+    "With the regressor: feature loss": _REGRESSED | {"losses": _REGRESSOR | {"feature": 1}},
+    "With the regressor: census loss": _REGRESSED | {"losses": _REGRESSOR | {"census": 10}},
+    "With the regressor: both": _REGRESSED | {"losses": _REGRESSOR | {"feature": 1, "census": 10}},
     **{
         f"Descriptors, {kind} negatives": {"losses": {"descriptor": 1}, "negatives": kind}
         for kind in ("near", "interleaved", "spci")

@@ -46,6 +46,7 @@ class Stage(BaseModel):
     longest_cycle: int = Field(4, ge=2, le=8)
     negatives: Literal["near", "interleaved", "spci"] = "spci"
     save_every: PositiveInt = 250  # steps between the points that a killed run resumes from
+    unmasked: _Share = 0  # of the stage, before occlusions are masked. From random weights, all would seem occluded
     regressor: bool = True  # without it, `clips` trains the non-parametric walk
 
     @property

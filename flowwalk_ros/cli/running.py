@@ -33,9 +33,9 @@ _DEMO_RANGE = 30.0
 
 
 @click.command(epilog="Example: flowwalk demo --out out/demo")
-@click.option("--out", type=PATH, default="out/demo", help="Folder for the results. An earlier demo there is replaced.")
+@out_option("out/demo", "Folder for the results. An earlier demo there is replaced.")
 @settings_options
-def demo(out: Path, **options: Any) -> None:
+def demo(out: Path, overwrite: bool, **options: Any) -> None:
     """Render a street, replay it, and print estimated against true velocities."""
     import numpy as np
 
@@ -46,7 +46,7 @@ def demo(out: Path, **options: Any) -> None:
     from ..recordings.street import street_recording
     from ..street.layouts import demo_street
 
-    refuse_existing(out, RESULTS, overwrite=(out / "truth.json").exists())
+    refuse_existing(out, RESULTS, overwrite or (out / "truth.json").exists())
     sightings: defaultdict[tuple[int, str], list[tuple[Any, Any]]] = defaultdict(list)
 
     def watch(playback: Playback) -> Iterator[Step]:

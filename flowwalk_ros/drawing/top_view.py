@@ -16,10 +16,10 @@ _SUBPIXEL = 4
 
 def draw_top_view(result: Result, width: int, height: int) -> Array:
     camera, axes = result.camera, result.ground.axes
-    reach = min(max(round(camera.focal_baseline / 70) * 10, 10), 50)  # about where disparity falls to 7 pixels
+    reach = min(max(round(camera.focal_baseline / 70) * 10, 20), 50)  # about where disparity falls to 7 pixels
     picture = np.empty((height, width, 3), np.uint8)
     picture[:] = BACKGROUND
-    scale, origin = (height - 40) / reach, np.array([width / 2, height - 26])
+    scale, origin = min(height - 40, 1.25 * width) / reach, np.array([width / 2, height - 26])
 
     def pixels(points: Array) -> Array:
         return np.asarray(origin + (points @ axes.T)[..., ::2] * (scale, -scale))

@@ -85,7 +85,7 @@ def evaluate_fleet(
 
 def _attempt(job: Job) -> dict[str, Any] | str:
     try:
-        return evaluate(job)
+        return evaluate(job, reuse=True)
     except (FlowwalkError, OSError) as error:
         return str(error)
 

@@ -68,12 +68,14 @@ class Job:
         return hashlib.sha256(repr((facts, state)).encode()).hexdigest()[:16]
 
 
-def evaluate(job: Job, watch: Watcher = lambda items, _: items) -> dict[str, Any]:
-    """Returns the content of `metrics.json`, which is written last. A finished, unchanged job is not run again."""
+def evaluate(job: Job, watch: Watcher = lambda items, _: items, reuse: bool = False) -> dict[str, Any]:
+    """Returns the content of `metrics.json`, which is written last.
+
+    A finished, unchanged job is not run again, unless it is to be overwritten and `reuse` is not set.
+    """
     fingerprint = job.fingerprint()
-    if (
-        not job.overwrite
-        and all((job.out / name).exists() for name in RESULTS)
+    if (reuse or not job.overwrite) and (
+        all((job.out / name).exists() for name in RESULTS)
         and (earlier := read_metrics(job.out)).get("fingerprint") == fingerprint
     ):
         log.info("%s is already evaluated, and has not changed", job.source.path)

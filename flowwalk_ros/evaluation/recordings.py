@@ -68,8 +68,9 @@ class RecordingScorer:
         for name, seconds in {"step": step.seconds, **result.stage_seconds}.items():
             ours.add(f"ms/{name}", 1000 * seconds)
         ours.add("known_depth", 100 * result.known_share)
-        for tally, disparity in ((ours, result.dense_disparity), (theirs, now.disparity)):
+        for tally, disparity in ((ours, result.matched_disparity), (theirs, now.disparity)):
             tally.add("stereo_synthesis_error", synthesis_error(left, right, stereo_flow(disparity)))
+        for tally, disparity in ((ours, result.dense_disparity), (theirs, now.disparity)):
             if frame.true_depth and (truth := frame.true_depth()).shape == left.shape:
                 labelled = np.isfinite(truth) & (truth > 0) & (truth < 80)
                 depth = np.minimum(result.camera.focal_baseline / np.maximum(disparity[labelled], 1e-3), 80)

@@ -33,7 +33,7 @@ def standard_types() -> Typestore:
 
 
 class BagTypes:
-    """The `MessageTypes` of rosbags, whose classes have no defaults of their own."""
+    """Builds rosbags' messages, whose classes have no defaults of their own, from nested fields."""
 
     def __init__(self) -> None:
         self.store = standard_types()

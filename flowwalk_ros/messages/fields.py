@@ -1,8 +1,8 @@
-"""Messages are built as nested dictionaries, which a `MessageTypes` turns into rclpy's or rosbags' classes."""
+"""Messages are built as nested dictionaries, which `RosTypes` or `BagTypes` turns into its own classes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -20,11 +20,6 @@ class ImageFields:
     header: Fields
     pixels: Array
     encoding: str
-
-
-class MessageTypes(Protocol):
-    def make(self, kind: str, fields: Fields | ImageFields) -> Any:
-        """A message of type `kind`, such as "std_msgs/msg/Header". Fields left out keep their defaults."""
 
 
 def header(stamp_ns: int, frame_id: str) -> Fields:

@@ -39,6 +39,7 @@ class Perception:
         self._health = Health(self.nodes, f"{self._session.backend.name} ({self._session.backend.description})")
         self._publishers = Publishers(by_name, self._stereo)
         self._transforms = tf2_ros.Buffer()
+        self._last_stamp = 0
         self._listener = tf2_ros.TransformListener(self._transforms, host)
         self._broadcaster = tf2_ros.TransformBroadcaster(host) if options.publish_odometry_tf else None
 
@@ -58,6 +59,9 @@ class Perception:
         left, right = inputs.calibrations.get("left"), inputs.calibrations.get("right")
         if left is None or (self._stereo and right is None):
             return
+        if stamp < self._last_stamp:
+            self._transforms.clear()  # or TF would refuse all that follows as old
+        self._last_stamp = stamp
         warnings = [] if stamp else ["the images' stamps are zero, so no motion can be measured"]
         try:
             images = image_array(pair.left), image_array(pair.right) if self._stereo else None

@@ -23,7 +23,7 @@ def _element_class(owner: Any, name: str) -> Any:
 
 
 class RosTypes:
-    """The `MessageTypes` of rclpy."""
+    """Fields that are left out keep their defaults."""
 
     def __init__(self) -> None:
         self._bridge = CvBridge()

@@ -27,6 +27,7 @@ class Stereo:
     known: Array  # the same, with NaN where it is not to be trusted
     detail: Detail
     bias: Array  # the coefficients by which both maps were corrected
+    matched: Array  # the dense map before that
 
 
 def band_passed(left: Array, right: Array) -> Detail:
@@ -56,10 +57,9 @@ def trusted_stereo(
     left, right, both = cv2.split(cv2.blur(_tile_products(disparity, detail[1], camera.width, camera.height), (3, 3)))
     agreement = both / np.sqrt((left + 0.05) * (right + 0.05))
     sure = (cv2.resize(confidence, size) >= min_confidence) & (cv2.resize(agreement, size) > _MIN_AGREEMENT)
-    disparity = bias.corrected(disparity)
-    return Stereo(
-        disparity, _without_edges(disparity, sure if ignored is None else sure & ~ignored), detail, bias.coefficients
-    )
+    corrected = bias.corrected(disparity)
+    known = _without_edges(corrected, sure if ignored is None else sure & ~ignored)
+    return Stereo(corrected, known, detail, bias.coefficients, disparity)
 
 
 @compiled

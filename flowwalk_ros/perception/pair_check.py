@@ -10,6 +10,7 @@ from .corners import mutual_corners
 from .images import resized
 
 _MIN_MATCHES = 50
+_MAX_ROW_ERROR = 3.0
 _WIDEST = 1400
 
 
@@ -31,3 +32,14 @@ def check_pair(left: Array, right: Array) -> PairCheck | None:
         return None
     across, down = (moved - corners).T
     return PairCheck(bool((across > 0.5).mean() > 0.7), float(np.median(np.abs(down))))
+
+
+def pair_fault(left: Array, right: Array) -> str | None:
+    """Why this pair cannot give true depth, if the images show a reason."""
+    check = check_pair(left, right)
+    if check and check.row_error > _MAX_ROW_ERROR:
+        return (
+            f"the rows of the two images do not line up, by about {check.row_error:.0f} pixels: "
+            "use the rectified topics, turn `rectify` on, or calibrate the rig again"
+        )
+    return "the left and right images are swapped" if check and check.swapped else None

@@ -67,13 +67,13 @@ class Pipeline:
         interval = self._advance_clock(stamp_ns)
         before, tracker = self._previous, self._tracker
 
-        with watch("encoder, walk"):
+        with watch("networks"):
             now = self.observer.observe(camera, images, before, self._bias, settings.min_confidence)
             flow = now.walk.flow if now.walk else None
         with watch("labels"):
             propagated = tracker.propagate(self._seconds(stamp_ns), now.encoded.descriptors(8), flow)
             batches = self._usable_boxes(self._late if detections is None else [*self._late, (stamp_ns, detections)])
-        with watch("stereo"):
+        with watch("depth"):
             stereo = now.stereo
         with watch("ego-motion"):
             boxes = [found.box for time, batch in batches if time == tracker.time for found in batch]
@@ -104,7 +104,7 @@ class Pipeline:
         self._late = [*self._late, (stamp_ns, detections)][-_MOST_LATE_BATCHES:]
 
     def recalibrate(self, camera: Camera) -> None:
-        """Start from nothing, with this camera. It must have the same size."""
+        """Start from nothing, with this camera. It must have the same working size."""
         self.camera, self._tracker, self._bias = camera, Tracker(camera), DisparityBias(camera)
         self.reset()
 

@@ -49,6 +49,11 @@ class Result:
         """The network's best guess at every pixel, as benchmarks ask for. Not for driving."""
         return self._unknown() if self._stereo is None else self._full(np.maximum(self._stereo.disparity, 0))
 
+    @property
+    def matched_disparity(self) -> Array:
+        """The same without the rig's learned error taken out: where the right image shows each pixel."""
+        return self._unknown() if self._stereo is None else self._full(self._stereo.matched)
+
     @cached_property
     def depth(self) -> Array:
         """(H, W) metres."""

@@ -9,13 +9,13 @@ import numpy as np
 from ..arrays import Array
 from ..engines.choice import choose_backend
 from ..engines.interface import Backend
-from ..engines.models import Models
+from ..engines.models import Models, working_size
 from ..engines.self_check import noise_pattern
 from ..errors import InputError
 from .calibration import Calibration, NegativeBaselineError, Rig
 from .detections import Detection
 from .images import grey
-from .pair_check import check_pair
+from .pair_check import check_pair, pair_fault
 from .pipeline import Pipeline, quality_for
 from .result import Result
 from .settings import Settings
@@ -23,7 +23,7 @@ from .settings import Settings
 log = logging.getLogger(__name__)
 _SUSPECT_SHARE = 0.35  # of known depth, below which the pair is looked at
 _RECHECK_NS = 500_000_000
-_MAX_ROW_ERROR, _NOTABLE_ROW_ERROR = 3.0, 0.7
+_NOTABLE_ROW_ERROR = 0.7
 
 Calibrations = tuple[Calibration, Calibration | None]
 
@@ -38,8 +38,7 @@ class Session:
         self.quality = quality_for(settings, self.backend)
         self.pipeline: Pipeline | None = None
         self._calibrations: Calibrations | None = None
-        self._checked_ns: int | None = None
-        self._suspect = True
+        self._checked_ns, self._suspect = 0, False
         self._fault: str | None = None
 
     def configure(self, calibrations: Calibrations, left: Array, right: Array | None) -> Pipeline:
@@ -53,18 +52,18 @@ class Session:
                 check_pair(grey(left), grey(right)) if right is not None and right.shape[:2] == left.shape[:2] else None
             )
             raise error.explained(check.swapped if check else None) from None
-        rig.align(left, "left")
+        left, right = rig.align(left, "left"), None if right is None else rig.align(right, "right")
+        camera = rig.camera
         if self.pipeline is None:
-            log.info(
-                "Loading the pipeline for %dx%d. The first time ever, it compiles for a minute", *left.shape[1::-1]
-            )
-            self.pipeline = Pipeline(rig.camera, self.settings, self.backend, self._walk)
+            log.info("Loading for %dx%d. The first time ever, that takes a minute", camera.width, camera.height)
+            self.pipeline = Pipeline(camera, self.settings, self.backend, self._walk)
             _warm_up(self.pipeline)
-        elif (rig.camera.width, rig.camera.height) != (self.pipeline.camera.width, self.pipeline.camera.height):
-            self.pipeline = Pipeline(rig.camera, self.settings, self.backend, self._walk)
+        elif working_size(camera.width, camera.height, self.quality) != self.pipeline.observer.size:
+            self.pipeline = Pipeline(camera, self.settings, self.backend, self._walk)
         else:
-            self.pipeline.recalibrate(rig.camera)
-        self.rig, self._calibrations, self._suspect, self._checked_ns = rig, calibrations, True, None
+            self.pipeline.recalibrate(camera)
+        self.rig, self._calibrations, self._suspect = rig, calibrations, False
+        self._fault = None if right is None else pair_fault(grey(left), grey(right))
         return self.pipeline
 
     def step(
@@ -91,16 +90,8 @@ class Session:
         return result
 
     def _check(self, left: Array, right: Array, stamp_ns: int) -> None:
-        due = self._checked_ns is None or not 0 < stamp_ns - self._checked_ns < _RECHECK_NS
-        if self._fault or (self._suspect and due):
-            check, self._checked_ns, self._fault = check_pair(grey(left), grey(right)), stamp_ns, None
-            if check and check.row_error > _MAX_ROW_ERROR:
-                self._fault = (
-                    f"the rows of the two images do not line up, by about {check.row_error:.0f} pixels: "
-                    "use the rectified topics, turn `rectify` on, or calibrate the rig again"
-                )
-            elif check and check.swapped:
-                self._fault = "the left and right images are swapped"
+        if self._fault or (self._suspect and not 0 < stamp_ns - self._checked_ns < _RECHECK_NS):
+            self._fault, self._checked_ns = pair_fault(grey(left), grey(right)), stamp_ns
         if self._fault:
             raise InputError(self._fault)
 

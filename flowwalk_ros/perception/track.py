@@ -13,7 +13,7 @@ from .cuboid import Cuboid, is_vehicle, usual_size
 from .objects import Motion
 
 _PERSISTENT = 0.35  # the share of a measurement's variance that averaging does not remove
-_SPEED_FLOOR = 0.1  # m/s
+_SPEED_FLOOR = 0.05  # m/s
 _YAW_SEEN = 0.14  # rad/s of spread
 _UNDECIDED = 1.5  # m/s of spread, beyond which "not seen to move" does not mean parked
 _COASTING = 0.25  # seconds for which a prediction stands in for a failed measurement

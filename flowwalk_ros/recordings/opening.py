@@ -31,7 +31,8 @@ class Source:
 
     @property
     def name(self) -> str:
-        return f"{self.path} {self.sequence}" if self.sequence else str(self.path)
+        """Without its folders, since reports get sent on."""
+        return f"{self.path.absolute().name} {self.sequence or ''}".strip()
 
     def with_detections(self, csv: Path | None) -> "Source":
         return replace(self, detections=csv)

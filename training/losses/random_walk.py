@@ -47,25 +47,28 @@ def cycle_loss(forward: Sequence[Transition], backward: Sequence[Transition]) ->
     return total / len(backward)
 
 
-def unoccluded(forward: Tensor, backward: Tensor) -> Tensor:
-    """1 where the two flows, in cells of their grid, undo each other."""
+def unoccluded(forward: Tensor, backward: Tensor | None) -> Tensor:
+    """1 where the two flows, in cells of their grid, undo each other; everywhere without `backward`."""
+    if backward is None:
+        return torch.ones_like(forward[:, :1])
     with torch.no_grad():
         returning = warp(backward, forward)
         allowed = 0.05 * (length(forward) ** 2 + length(returning) ** 2) + 0.5
         return stays(forward) * (length(forward + returning) ** 2 < allowed)
 
 
-def feature_loss(source: Features, target: Features, forward: WalkEstimate, backward: WalkEstimate) -> Tensor:
+def feature_loss(source: Features, target: Features, forward: WalkEstimate, backward: WalkEstimate | None) -> Tensor:
     """The regressor's flow should match embeddings, and stay near the walk's. The embeddings are constants here."""
     total = forward.flow.new_zeros(())
-    for level, (there, back) in enumerate(zip(forward.transitions, backward.transitions, strict=True)):
+    for level, there in enumerate(forward.transitions):
+        back = backward.transitions[level].flow if backward else None
         distance = length(source[4 - level].detach().float() - warp(target[4 - level].detach(), there.flow, "border"))
         tie = length(there.flow - there.expected.detach()).log1p()
-        total = total + weighted_mean(distance + 0.3 * tie, unoccluded(there.flow, back.flow))
+        total = total + weighted_mean(distance + 0.3 * tie, unoccluded(there.flow, back))
     return total / len(forward.transitions)
 
 
-def census_loss(source: Tensor, target: Tensor, forward: Tensor, backward: Tensor) -> Tensor:
+def census_loss(source: Tensor, target: Tensor, forward: Tensor, backward: Tensor | None) -> Tensor:
     """The images are at stride 2, and the flows at stride 4 in their own cells."""
     seen = functional.interpolate(unoccluded(forward, backward), scale_factor=2.0)
     return weighted_mean(census_error(source, warp(target, double(forward), "border")), seen)
@@ -77,7 +80,7 @@ def inner(features: Features) -> Features:
     return Features(*(level[..., cut:-cut, cut:-cut] for level, cut in zip(features, margins, strict=True)))
 
 
-def boundary_loss(cropped: Tensor, forward: Tensor, backward: Tensor) -> Tensor:
+def boundary_loss(cropped: Tensor, forward: Tensor, backward: Tensor | None) -> Tensor:
     """Flow on `inner` features must equal flow on the whole, which teaches motion that leaves the frame."""
     middle = (..., slice(8, -8), slice(8, -8))
     return weighted_mean(

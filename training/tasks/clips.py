@@ -26,7 +26,8 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     pairs = list(pairwise(features))[: None if lesson.wants("cycle") else 1]
     forward = [model.walk(source, target, fine, regress) for source, target in pairs]
     backward = [model.walk(target, source, fine, regress) for source, target in pairs]
-    there, back, found = forward[0], backward[0], {}
+    there, back, found = forward[0], backward[0] if lesson.progress >= lesson.stage.unmasked else None, {}
+    returning = back.flow if back else None
     if lesson.wants("cycle"):
         scales = (zip(*(walk.transitions for walk in walks), strict=True) for walks in (forward, backward))
         found["cycle"] = torch.stack([random_walk.cycle_loss(*scale) for scale in zip(*scales, strict=True)]).mean()
@@ -37,8 +38,8 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     if lesson.wants("feature"):
         found["feature"] = random_walk.feature_loss(*pairs[0], there, back)
     if lesson.wants("census"):
-        found["census"] = random_walk.census_loss(plain[0], plain[1], there.flow, back.flow)
+        found["census"] = random_walk.census_loss(plain[0], plain[1], there.flow, returning)
     if lesson.wants("boundary"):
         cropped = model.walk(random_walk.inner(features[0]), random_walk.inner(features[1]), fine, regress)
-        found["boundary"] = random_walk.boundary_loss(cropped.flow, there.flow, back.flow)
+        found["boundary"] = random_walk.boundary_loss(cropped.flow, there.flow, returning)
     return found

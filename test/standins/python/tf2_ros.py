@@ -16,6 +16,9 @@ class TransformException(Exception):
 
 
 class Buffer(StaticTransforms):
+    def clear(self):
+        """Like the real one, it keeps static transforms."""
+
     def lookup_transform(self, target, source, time):
         matrix = self.lookup(target, source)
         if matrix is None:
