@@ -61,7 +61,9 @@ def follow_mask(session: Session, frames: Iterable[Path], mask: Array) -> Iterat
             raise InputError(
                 f"the mask is {mask.shape[1]}x{mask.shape[0]}, but {path} is {image.shape[1]}x{image.shape[0]}"
             )
-        follower = MaskFollower(Propagator(session.backend, session.models, session.quality, image), mask)
+        follower = MaskFollower(
+            Propagator(session.backend, session.models, session.quality, image, MaskFollower.STRIDE), mask
+        )
         yield path, mask
 
 
@@ -98,7 +100,9 @@ def _keypoints(session: Session, frames: Iterable[Path], first: Path, out: Path)
             if outside := [name for name, x, y in rows if not (-0.5 <= x <= size[0] and -0.5 <= y <= size[1])]:
                 raise InputError(f"{first}: keypoint {outside[0]} lies outside the {size[0]}x{size[1]} frame")
             follower = KeypointFollower(
-                Propagator(session.backend, session.models, session.quality, image), points, size
+                Propagator(session.backend, session.models, session.quality, image, KeypointFollower.STRIDE),
+                points,
+                size,
             )
         cells = [[round(value, 2) if math.isfinite(value) else None for value in point] for point in points.tolist()]
         write_table(

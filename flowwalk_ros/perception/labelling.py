@@ -11,26 +11,30 @@ from ..engines.models import Models, working_size
 from ..engines.networks import Encoded, Networks
 from ..errors import InputError
 from .camera import check_size
-from .images import grey, resized
+from .images import eight_bit, grey, resized
 from .propagation import Source, attend, cell_grid, places_before
 
 MAX_LABELS = 255
-_RECENT = 5  # earlier frames that are attended to, besides the first
+_RECENT = 4  # earlier frames that are attended to, besides the first
 _RADIUS = 3  # cells
 _SPOT = 1.0  # cells: the spread of a keypoint's score
 _LOST = 0.1
+_COLOUR_SHARE = 0.6  # of a match's score. The networks see grey alone.
+_COLOUR_SCALE = np.array([40, 14, 14], np.float32)  # 8-bit Lab levels that count as one radian
+_ROUND_TRIP = 4.0  # pixels by which a walk there and back may miss
 
 
 class Propagator:
-    """Labels are scores (h, w, L) on `grid`, the cells of the second-finest scale."""
+    """Labels are scores (h, w, L) on `grid`, whose cells are `stride` working pixels wide."""
 
-    def __init__(self, backend: Backend, models: Models, quality: str, first: Array):
+    def __init__(self, backend: Backend, models: Models, quality: str, first: Array, stride: int):
         self._shape = first.shape[:2]
         check_size(self._shape[1], self._shape[0])
         self._size = working_size(self._shape[1], self._shape[0], quality)
         self._networks = Networks(backend.load(models.graphs(quality, self._size)))
+        self._cells = self._size[0] // stride, self._size[1] // stride
+        self.grid = cell_grid(self._cells[::-1])
         self._frame, self._descriptors = self._describe(first)
-        self.grid = cell_grid(self._descriptors.shape)
         self._sources: list[Source] = []
 
     def remember(self, labels: Array) -> None:
@@ -38,35 +42,49 @@ class Propagator:
         newest = Source(self._descriptors, labels.astype(np.float32), self.grid)
         self._sources = [*self._sources[:1], *self._sources[1:][-_RECENT + 1 :], newest]
 
-    def advance(self, image: Array) -> Array:
+    def advance(self, image: Array) -> tuple[Array, Array]:
+        """The scores in the next frame, and how surely (0 to 1) each of its cells was in view in the last."""
         if image.shape[:2] != self._shape:
             raise InputError(
                 f"a frame is {image.shape[1]}x{image.shape[0]}, but the first is {self._shape[1]}x{self._shape[0]}"
             )
         before, (self._frame, self._descriptors) = self._frame, self._describe(image)
-        self._networks.walk(self._frame, before)
-        places = places_before(self._networks.flow()[0], self.grid.shape, self._size)
+        back, forth = self._flow(self._frame, before), self._flow(before, self._frame)
+        landed = places_before(back, back.shape, self._size)
+        miss = back + cv2.remap(forth, landed, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        seen = self._on_grid(1 / (1 + (miss**2).sum(-1) / _ROUND_TRIP**2))
+        places = places_before(back, self.grid.shape, self._size)
         self._sources = [source.carried(places) for source in self._sources]
-        count, cells = (
-            self._sources[0].labels.shape[2],
-            np.ascontiguousarray(self.grid.reshape(-1, 2)[:, ::-1], np.int64),
-        )
+        count, cells = self._sources[0].labels.shape[2], np.ascontiguousarray(self.grid.reshape(-1, 2)[:, ::-1], int)
         numbered = [
-            replace(source, labels=np.arange(len(cells)).reshape(self.grid.shape[:2]) + n * len(cells))
+            replace(source, labels=np.arange(len(cells)).reshape(seen.shape) + n * len(cells))
             for n, source in enumerate(self._sources)
         ]
         index, weights = attend(self._descriptors, numbered, cells, _RADIUS)
         table = np.concatenate([source.labels.reshape(-1, count) for source in self._sources])
-        return np.asarray(
-            sum(table[rank] * weight[:, None] for rank, weight in zip(index.T, weights.T, strict=True))
-        ).reshape(*self.grid.shape[:2], count)
+        scores = sum(table[rank] * weight[:, None] for rank, weight in zip(index.T, weights.T, strict=True))
+        return np.reshape(scores, (*seen.shape, count)), np.sqrt(seen)
+
+    def _flow(self, start: Encoded, end: Encoded) -> Array:
+        self._networks.walk(start, end)
+        return self._networks.flow()[0].copy()
+
+    def _on_grid(self, image: Array) -> Array:
+        return cv2.resize(image, self._cells, interpolation=cv2.INTER_AREA)
 
     def _describe(self, image: Array) -> tuple[Encoded, Array]:
         frame = self._networks.encode(resized(grey(image), self._size))
-        return frame, frame.stacked(4, 8, 16)
+        texture = self._on_grid(frame.stacked(4, 8, 16))
+        texture *= np.sqrt(1 - _COLOUR_SHARE) / np.linalg.norm(texture, axis=-1, keepdims=True)
+        small = np.broadcast_to(np.atleast_3d(self._on_grid(eight_bit(image))), (*texture.shape[:2], 3))
+        angles = cv2.cvtColor(small, cv2.COLOR_RGB2LAB) / _COLOUR_SCALE
+        colour = np.dstack([np.cos(angles), np.sin(angles)]) * np.sqrt(_COLOUR_SHARE / 3)
+        return frame, np.dstack([texture, colour]).astype(np.float32)
 
 
 class MaskFollower:
+    STRIDE = 8
+
     def __init__(self, propagator: Propagator, mask: Array):
         """`mask` has one value for each object, and 0 for the background."""
         self._propagator, self._values, self._size = (
@@ -87,7 +105,9 @@ class MaskFollower:
         )
 
     def follow(self, image: Array) -> Array:
-        scores = self._propagator.advance(image)
+        scores, seen = self._propagator.advance(image)
+        scores[..., 1:] *= seen[..., None]  # what an object uncovers moves with it in the flow, but is background
+        scores[..., 0] = 1 - scores[..., 1:].sum(-1)
         self._propagator.remember(scores**2 / (scores**2).sum(-1, keepdims=True))  # else outlines blur frame by frame
         best, highest = np.zeros(self._size[::-1], self._values.dtype), np.full(self._size[::-1], -1.0, np.float32)
         for value, plane in zip(self._values, scores.transpose(2, 0, 1), strict=True):
@@ -97,6 +117,8 @@ class MaskFollower:
 
 
 class KeypointFollower:
+    STRIDE = 4
+
     def __init__(self, propagator: Propagator, points: Array, size: tuple[int, int]):
         """`points` is (N, 2), in the pixels of an image of `size`."""
         if len(points) > MAX_LABELS:
@@ -106,7 +128,7 @@ class KeypointFollower:
 
     def follow(self, image: Array) -> Array:
         """NaN for a keypoint that is hidden or has left."""
-        scores, grid = self._propagator.advance(image), self._propagator.grid
+        scores, grid = self._propagator.advance(image)[0], self._propagator.grid
         flat = scores.reshape(-1, scores.shape[2])
         near_peak = scores * self._spots(grid.reshape(-1, 2)[flat.argmax(0)]) ** 0.1
         places = np.einsum("hwl,hwc->lc", near_peak, grid) / (near_peak.sum((0, 1))[:, None] + 1e-9)
