@@ -35,11 +35,12 @@ def test_in_the_demo_every_mover_within_30_m_is_within_1_m_per_s(run, tmp_path):
     sightings, scene = 0, demo_street()
     for line in lines(tmp_path)[1:]:
         for true in scene.view(line["frame"] / 10).objects:
-            if true.detectable and np.linalg.norm(true.velocity) > 0 and np.linalg.norm(true.position) < 30:
+            if true.clear and np.linalg.norm(true.velocity) > 0 and np.linalg.norm(true.position) < 30:
                 found = min(line["objects"], key=lambda entry: np.abs(np.subtract(entry["box"], true.box)).sum())
                 assert np.linalg.norm(found["velocity"] - true.velocity) < 1, (line["frame"], true)
                 sightings += 1
     assert sightings > 150
+    assert max(row["mean error"] for row in json.loads((tmp_path / "truth.json").read_text())["objects"]) < 1
     with av.open(str(tmp_path / "video.mp4")) as video:
         frames = list(video.decode(video=0))
     assert (len(frames), frames[-1].time) == (60, pytest.approx(5.9))

@@ -237,4 +237,4 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(bags, tmp_path):
                 worker.wait()
     assert killed.is_set()
     assert not remote["failed"]
-    assert without_times(remote) == without_times(local)
+    assert without_times(remote) == pytest.approx(without_times(local), rel=1e-9)

@@ -10,6 +10,7 @@ from support.street import (
     PERIOD,
     SCENE,
     boxes,
+    check_first_velocities,
     depth_error,
     flow_error,
     fresh_pipeline,
@@ -86,7 +87,7 @@ def test_velocity_is_unknown_on_the_first_frame_and_measured_on_the_second(resul
     assert all(found.velocity is None and found.moving is None for found in results[0].objects)
     assert np.isnan(results[0].flow).all()
     assert np.isnan(results[0].velocity).all()
-    assert max(velocity_errors(results[1].objects, view(1), within=15)) < 0.7
+    check_first_velocities(results[1].objects, view(1))
 
 
 def test_the_same_input_gives_the_same_output(results):
@@ -113,7 +114,7 @@ def test_late_boxes_apply_at_their_own_time_even_for_a_skipped_frame():
     matches = match_objects(result.objects, view(5).objects)
     for true in near(view(5)):
         assert matches[true.id].box == pytest.approx(true.box, abs=0.2 * (true.box[3] - true.box[1]))
-    assert max(velocity_errors(result.objects, view(5), within=15)) < 0.8
+    check_first_velocities(result.objects, view(5))
 
 
 def test_movers_are_found_without_any_boxes_and_parked_cars_are_not():
@@ -157,14 +158,7 @@ def test_a_repeated_stamp_or_a_jump_starts_afresh(stamp):
     assert depth_error(result.depth, view(4)) < 0.015
     assert all(found.velocity is None for found in result.objects)
     assert not {found.id for found in result.objects} & {found.id for found in earlier.objects}
-    assert (
-        max(
-            velocity_errors(
-                pipeline.step(view(5).left, view(5).right, stamp + PERIOD, boxes(view(5))).objects, view(5), 15
-            )
-        )
-        < 0.8
-    )
+    check_first_velocities(pipeline.step(view(5).left, view(5).right, stamp + PERIOD, boxes(view(5))).objects, view(5))
 
 
 def test_dropped_frames_use_the_true_interval():

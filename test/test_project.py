@@ -40,9 +40,8 @@ def imports(path):
 def test_imports_point_one_way(layer):
     used = {name for path in (ROOT / "flowwalk_ros" / layer).glob("*.py") for name in imports(path)}
     assert not used & set(LAYERS[LAYERS.index(layer) + 1 :])
-    assert not used & {"torch", "lightning"}
     assert layer == "nodes" or not {name for name in used if name in ROS or name.endswith(("_msgs", "_interfaces"))}
-    assert layer == "cli" or "flowwalk_training" not in used
+    assert layer == "cli" or not used & {"flowwalk_training", "torch", "lightning"}
 
 
 def test_the_shipped_models_stay_small():

@@ -1,10 +1,11 @@
-"""Trains each method from random weights at one small budget, and scores it on KITTI scenes with truth.
+"""Trains each method at one small budget, and scores it on KITTI scenes with truth.
 
 python -m flowwalk_training.ablations CLIPS KITTI_2015 KITTI_2012 --steps 300
 """
 
 import tempfile
 from collections.abc import Iterator
+from copy import deepcopy
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from flowwalk_ros.perception.images import grey, resized
 from flowwalk_ros.recordings.kitti_benchmark import BenchmarkScene, benchmark_scenes, decode_disparity, decode_flow
 from flowwalk_ros.recordings.opening import Source, expand
 
-from .data.corpus import Sources, prepare_corpus
+from .data.corpus import Corpus, Sources, prepare_corpus
 from .loop import StageModule, fit
 from .networks.blocks import sample
 from .networks.encoder import Features
@@ -33,20 +34,26 @@ _SYNTHESIS = {"photometric": 10, "depth_smoothness": 0.3}
 _WALK = {"cycle": 1, "flow_smoothness": 2}
 _REGRESSOR = _WALK | {"boundary": 0.3}
 _PLAIN = {"tasks": ["clips"], "regressor": False}
-_REGRESSED = {"tasks": ["clips"], "unmasked": 0.6}
-VARIANTS: dict[str, dict[str, Any]] = {
-    "View synthesis": {"losses": _SYNTHESIS},
-    "Weak stereo labels": {"losses": {"stereo": 1}},
-    "Both": {"losses": _SYNTHESIS | {"stereo": 1}},
-    "Cycles of 2 frames": _PLAIN | {"losses": _WALK, "longest_cycle": 2},
-    "Cycles of 2 to 4 frames": _PLAIN | {"losses": _WALK},
-    "The same without smoothness": _PLAIN | {"losses": {"cycle": 1}},
-    "With the regressor: feature loss": _REGRESSED | {"losses": _REGRESSOR | {"feature": 1}},
-    "With the regressor: census loss": _REGRESSED | {"losses": _REGRESSOR | {"census": 10}},
-    "With the regressor: both": _REGRESSED | {"losses": _REGRESSOR | {"feature": 1, "census": 10}},
-    **{
-        f"Descriptors, {kind} negatives": {"losses": {"descriptor": 1}, "negatives": kind}
-        for kind in ("near", "interleaved", "spci")
+_GENTLY = {"tasks": ["clips"], "learning_rate": 3e-4}
+# For each starting point, the stages that are tried from it.
+VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
+    "random": {
+        "View synthesis": {"losses": _SYNTHESIS},
+        "Weak stereo labels": {"losses": {"stereo": 1}},
+        "Both": {"losses": _SYNTHESIS | {"stereo": 1}},
+        "Cycles of 2 to 4 frames": _PLAIN | {"losses": _WALK},
+        **{
+            f"Descriptors, {kind} negatives": {"losses": {"descriptor": 1}, "negatives": kind}
+            for kind in ("near", "interleaved", "spci")
+        },
+    },
+    "procedural": {
+        "Cycles of 2 frames": _GENTLY | _PLAIN | {"losses": _WALK, "longest_cycle": 2},
+        "Cycles of 2 to 4 frames": _GENTLY | _PLAIN | {"losses": _WALK},
+        "The same without smoothness": _GENTLY | _PLAIN | {"losses": {"cycle": 1}},
+        "With the regressor: feature loss": _GENTLY | {"losses": _REGRESSOR | {"feature": 1}},
+        "With the regressor: census loss": _GENTLY | {"losses": _REGRESSOR | {"census": 10}},
+        "With the regressor: both": _GENTLY | {"losses": _REGRESSOR | {"feature": 1, "census": 10}},
     },
 }
 _DISPLACEMENTS = (0, 5, 10, 20, 30, 45, 60, 90, np.inf)
@@ -103,20 +110,17 @@ def _features(model: Model, size: tuple[int, int], *images: Array) -> list[Featu
     return model.encode(*(torch.from_numpy(resized(grey(image), size))[None, None] for image in images))
 
 
-def _rows(clips: Path, scenes: list[BenchmarkScene], steps: int) -> Iterator[tuple[str, dict[str, float]]]:
-    corpus = prepare_corpus(Sources([source.open() for source in expand(Source(clips))]), 0, 0)
+def _rows(
+    corpus: Corpus, scenes: list[BenchmarkScene], steps: int, start: str
+) -> Iterator[tuple[str, dict[str, float]]]:
     torch.manual_seed(0)
-    untrained = Model()
-    yield "Untrained", _score(untrained, scenes, True, False) | _score(untrained, scenes, False, False)
-    for name, changes in VARIANTS.items():
-        stage, model = (
-            Stage.model_validate(
-                {"name": "ablation", "steps": steps, "tasks": ["matches"], "real_share": 1, "crop": (384, 128)}
-                | changes
-            ),
-            Model(),
-        )
-        model.load_state_dict(untrained.state_dict())
+    first = Model() if start == "random" else Model.load(start)
+    yield f"From {start} weights", _score(first, scenes, True, False) | _score(first, scenes, False, False)
+    if start != "random":
+        yield "The same with the regressor", _score(first, scenes, False, True)
+    for name, changes in VARIANTS[start].items():
+        common = {"name": "ablation", "steps": steps, "tasks": ["matches"], "real_share": 1, "crop": (384, 128)}
+        stage, model = Stage.model_validate(common | changes), deepcopy(first)
         with tempfile.TemporaryDirectory() as folder:
             fit(StageModule(model, corpus, stage, (0,)), Path(folder), 1, 1)
         stereo = bool(stage.losses.keys() & {"stereo", "photometric"})
@@ -130,7 +134,9 @@ def _rows(clips: Path, scenes: list[BenchmarkScene], steps: int) -> Iterator[tup
 def main(clips: Path, benchmarks: tuple[Path, ...], steps: int) -> None:
     columns = ["D1", "Fl", "Fl, darker", *_BANDS]
     lines = [" | ".join(["Training", *columns]), "|".join(["---"] * (len(columns) + 1))]
-    for name, figures in _rows(clips, [scene for path in benchmarks for scene in benchmark_scenes(path)], steps):
+    corpus = prepare_corpus(Sources([source.open() for source in expand(Source(clips))]), 0, 0)
+    scenes = [scene for path in benchmarks for scene in benchmark_scenes(path)]
+    for name, figures in (row for start in VARIANTS for row in _rows(corpus, scenes, steps, start)):
         lines.append(" | ".join([name, *(f"{figures[column]:.1f}" if column in figures else "" for column in columns)]))
     click.echo("\n".join(f"| {line} |" for line in lines))
 

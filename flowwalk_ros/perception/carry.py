@@ -1,5 +1,6 @@
 """Moves boxes from one frame to the next along the flow."""
 
+import cv2
 import numpy as np
 
 from ..arrays import Array, compiled, inlined
@@ -34,6 +35,22 @@ def carry_box(box: Array, flow: Array, labels: Array, label: int, width: int, he
         return box.copy(), 0
     zoom, new_x, new_y = _similarity(pairs[:count])
     return np.array([new_x - zoom * half_x, new_y - zoom * half_y, new_x + zoom * half_x, new_y + zoom * half_y]), count
+
+
+def find_again(box: Array, near: Array, before: Array, now: Array, reach: int) -> Array:
+    """Shift `near` by up to `reach` pixels, to where the grey image `now` shows what `box` held in `before`.
+
+    For things too thin to show in the flow. Only the upper middle is compared: a walker's limbs swing.
+    """
+    size, (height, width) = box[2:] - box[:2], now.shape
+    x0, y0, x1, y1 = np.rint(np.tile(box[:2], 2) + np.tile(size, 2) * (0.3, 0.1, 0.7, 0.55)).astype(int)
+    expected = (near[:2] + near[2:] - box[:2] - box[2:]) / 2
+    left, top = np.rint(np.add(expected, (x0 - reach, y0 - reach / 4))).astype(int).clip(0)
+    window = now[top : top + y1 - y0 + reach // 2, left : left + x1 - x0 + 2 * reach]
+    if not (0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height and np.greater(window.shape, (y1 - y0, x1 - x0)).all()):
+        return near
+    found = cv2.minMaxLoc(cv2.matchTemplate(window, before[y0:y1, x0:x1], cv2.TM_SQDIFF))[2]
+    return np.asarray(near + np.tile(np.add(found, (left - x0, top - y0)) - expected, 2))
 
 
 @inlined

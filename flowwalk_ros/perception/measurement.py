@@ -1,7 +1,7 @@
 """Measures every track in view: its mask, 3D box and motion, and from those its state."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from .track import ObjectState, Track, is_moving, time_to_collision
 _MIN_FILL = 0.04  # of its box; with a smaller mask, an object that has no new box counts as hidden
 _CLEAR_ADVANTAGE, _FAIR_ADVANTAGE = 0.3, 0.1
 _CONFIRMED = 2
+_GAIT = 0.3  # m/s by which a walker's arms and sway falsify one measurement
 _NO_POINTS = np.empty(0)
 _NO_DEPTH = np.ones((2, 2), np.float32)
 
@@ -92,24 +93,26 @@ def _measure(
         if stereo
         else _NO_POINTS
     )
-    if len(points) < MIN_POINTS:
-        return ObjectState(*identity), ObjectState(*identity), None
-
     rotation = pose[:3, :3]
-    expected = [] if track.velocity is None else [track.velocity @ rotation]
-    drives = bool(track.moving and expected[0] @ expected[0] > 1)
-    facing = expected[0] if drives else None if track.axes is None else track.axes[0] @ rotation
-    cuboid = fit_cuboid(points, track.label, around.ground, facing, drives)
-    spread = position_covariance(camera, cuboid)
-    trail = (track.locate(cuboid, pose, time, around.interval) - pose[:3, 3]) @ rotation
 
     def state(where: Cuboid, estimate: tuple[Array, Array, float] | None, trail: Array | None) -> ObjectState:
+        spread = position_covariance(camera, where)
         if estimate is None:
             return ObjectState(*identity, where, spread, trail=trail)
         velocity, covariance, yaw_rate = estimate
         moving = is_moving(velocity, covariance, around.min_speed)
         collision = time_to_collision(where, velocity - pasts[0].camera_velocity)
         return ObjectState(*identity, where, spread, velocity, covariance, moving, yaw_rate, collision, trail)
+
+    if len(points) < MIN_POINTS:  # as at the left edge, which the right camera does not see
+        coasting, unknown = track.estimate(rotation, time) if pasts else None, ObjectState(*identity)
+        return unknown, state(track.cuboid(pose), coasting, None) if coasting else unknown, None
+
+    expected = [] if track.velocity is None else [track.velocity @ rotation]
+    drives = bool(track.moving and expected[0] @ expected[0] > 1)
+    facing = expected[0] if drives else None if track.axes is None else track.axes[0] @ rotation
+    cuboid = fit_cuboid(points, track.label, around.ground, facing, drives)
+    trail = (track.locate(cuboid, pose, time, around.interval) - pose[:3, 3]) @ rotation
 
     motion = filtered = alone = None
     if pasts:
@@ -120,6 +123,8 @@ def _measure(
         motion = measure_motion(
             camera, points, track.rigid, cuboid.centre, around.ground, pasts, [guess, *expected], in_view
         )
+        if motion and track.walks:
+            motion = replace(motion, covariance=motion.covariance + _GAIT**2 * np.eye(3))
         if motion:
             track.correct(motion, rotation, time)
         filtered = track.estimate(rotation, time)

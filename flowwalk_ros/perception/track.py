@@ -19,7 +19,7 @@ _UNDECIDED = 1.5  # m/s of spread, beyond which "not seen to move" does not mean
 _COASTING = 0.25  # seconds for which a prediction stands in for a failed measurement
 _TRAIL_SECONDS = 2.0
 _WALKERS = ("person", "pedestrian")
-_USUAL_SPEEDS = dict.fromkeys(_WALKERS, 3.0) | dict.fromkeys(("bicycle", "cyclist"), 8.0)  # as spreads
+_USUAL_SPEEDS = dict.fromkeys(_WALKERS, 1.3) | dict.fromkeys(("bicycle", "cyclist"), 8.0)  # as spreads
 _EYE = np.eye(3)
 
 
@@ -81,6 +81,7 @@ class Track:
     expected_box: Array | None = None  # by its velocity alone, in case its mask turns out to be another's
     position: Array | None = None
     axes: Array | None = None  # its forward, left and up directions, as rows
+    size: Array | None = None
     trail: list[tuple[float, Array]] = field(default_factory=list)
     _filter: tuple[Array, Array] | None = None
     _measured: tuple[float, Array] = (-math.inf, _EYE)  # when last, and the error that stays from then
@@ -126,9 +127,18 @@ class Track:
         if self.position is not None and self.velocity is not None and math.dist(measured, self.position) < 3:
             measured = self.position + (measured - self.position) * (1 - math.exp(-interval / 0.15))
         self.position, self.axes = measured, cuboid.orientation.T @ world_from_camera[:3, :3].T
+        self.size = cuboid.size
         if not self.trail or time - self.trail[-1][0] > 0.09:
             self.trail = [*(entry for entry in self.trail if time - entry[0] < _TRAIL_SECONDS), (time, measured)]
         return np.array([*(place for _, place in self.trail), measured])
+
+    def cuboid(self, world_from_camera: Array) -> Cuboid:
+        """Where it is expected, in the camera's axes. It must have been located."""
+        assert self.position is not None
+        assert self.size is not None
+        assert self.axes is not None
+        rotation = world_from_camera[:3, :3]
+        return Cuboid((self.position - world_from_camera[:3, 3]) @ rotation, self.size, (self.axes @ rotation).T)
 
     def correct(self, motion: Motion, rotation: Array, time: float) -> None:
         assert self.axes is not None

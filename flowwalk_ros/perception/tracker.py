@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array
 from .association import associate, doubles, mean_descriptors
 from .camera import Camera
-from .carry import carry_box
+from .carry import carry_box, find_again
 from .detections import UNKNOWN, Detection, areas, clipped, overlaps, visible
 from .movers import MAX_MOVERS
 from .propagation import Source, cell_grid, places_before, propagate_ids
@@ -21,6 +21,7 @@ MAX_LATENESS = 1.5  # seconds for which flows are kept, to carry late boxes to t
 _SOURCE_SPACING, _SOURCES = 0.15, 3
 _BRIDGED = 0.35  # seconds for which a track that the detector passes over is still reported
 _LAST_ID = 65535
+_THIN = 4  # cells of width, below which an upright thing may be missing from the flow
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class _Step:
     start: float
     end: float
     flow: Array  # from `end` back to `start`, on the descriptors' grid
+    images: tuple[Array, Array]  # grey, at `start` and `end`
 
 
 class Tracker:
@@ -43,16 +45,18 @@ class Tracker:
         self._sources: list[tuple[float, Source]] = []
         self._camera_from_world = np.eye(4)
         self._ids: Array = np.zeros((1, 1), np.uint16)
-        self._descriptors = self._ids
+        self._descriptors = self._image = self._ids
 
-    def propagate(self, time: float, descriptors: Array, flow: Array | None) -> Array:
+    def propagate(self, time: float, image: Array, descriptors: Array, flow: Array | None) -> Array:
         """Begin a frame. Returns the id that label propagation gives each cell. `flow` is None if it is not known."""
         size, shape = (self._camera.width, self._camera.height), descriptors.shape
         self._descriptors, self._ids = descriptors, np.zeros(shape[:2], np.uint16)
+        before, self._image = self._image, image.copy()
         if flow is None:
             self._sources, self._steps = [], deque()
         else:
-            self._steps.append(_Step(self.time, time, cv2.resize(flow, shape[1::-1], interpolation=cv2.INTER_AREA)))
+            coarse = cv2.resize(flow, shape[1::-1], interpolation=cv2.INTER_AREA)
+            self._steps.append(_Step(self.time, time, coarse, (before, self._image)))
             while self._steps[0].end < time - MAX_LATENESS:
                 self._steps.popleft()
             places = places_before(self._steps[-1].flow, shape, size)
@@ -71,7 +75,9 @@ class Tracker:
             track.predict(self._interval)
             track.expected_box = track.predicted_box(camera, was, self._camera_from_world)
             box: Array | None = None
-            if track.in_view_since is not None and self._steps:
+            if track.in_view_since is not None and track.velocity is not None and self._thin(track.box):
+                box = track.expected_box
+            elif track.in_view_since is not None and self._steps:
                 carried, cells = carry_box(
                     track.box, self._steps[-1].flow, self._ids, track.id, camera.width, camera.height
                 )
@@ -80,7 +86,7 @@ class Tracker:
                     carried, cells = carry_box(
                         track.box, self._steps[-1].flow, self._ids, 0, camera.width, camera.height
                     )
-                box = carried if cells else None
+                box = self._checked(track.box, carried, self._steps[-1]) if cells else None
             if box is None:
                 box, track.in_view_since = track.expected_box, None
             lifetime = settings.track_lifetime if track.detected else min(settings.track_lifetime, 0.7)
@@ -169,7 +175,16 @@ class Tracker:
         for step in self._steps:
             if step.end > time + 1e-3:
                 share = min((step.end - time) / (step.end - step.start), 1)
-                box, cells = carry_box(box, step.flow * np.float32(share), self._ids, 0, *size)
+                carried, cells = carry_box(box, step.flow * np.float32(share), self._ids, 0, *size)
                 if not cells:
                     return None
+                box = self._checked(box, carried, step) if share > 0.99 else carried
         return box
+
+    def _thin(self, box: Array) -> bool:
+        width, height = box[2] - box[0], box[3] - box[1]
+        return bool(width < _THIN * self._camera.width / self._ids.shape[1] and height > 1.5 * width)
+
+    def _checked(self, box: Array, carried: Array, step: _Step) -> Array:
+        reach = round(2.5 * self._camera.width / self._ids.shape[1])
+        return find_again(box, carried, *step.images, reach) if self._thin(box) else carried

@@ -118,7 +118,11 @@ def true_errors(model, corpus):
         ),
         (
             "regressed",
-            {"tasks": ["clips"], "losses": {"feature": 1, "census": 5, "boundary": 0.3, "flow_smoothness": 1}},
+            {
+                "tasks": ["clips"],
+                "losses": {"feature": 1, "census": 5, "boundary": 0.3, "flow_smoothness": 1},
+                "unmasked": 0.6,
+            },
         ),
         (
             "motion",

@@ -30,14 +30,15 @@ def near(frame):
     return [true for true in view(frame).objects if true.clear and np.linalg.norm(true.position) < 15]
 
 
-def check_states(message, frame, axes=np.eye(3), lift=0.0):  # noqa: B008
+def check_states(message, frame, axes=np.eye(3), lift=0.0, filtered=True):  # noqa: B008
     states = read_cloud(message)
     places, velocities = (np.column_stack([states[prefix + axis] for axis in "xyz"]) for prefix in ("", "v"))
     for true in near(frame):
         row = np.linalg.norm(places - (axes @ true.position + (0, 0, lift)), axis=1).argmin()
         assert places[row] == pytest.approx(axes @ true.position + (0, 0, lift), abs=1)
-        assert velocities[row] == pytest.approx(axes @ true.velocity, abs=0.6)
-        assert states["moving"][row] == (np.linalg.norm(true.velocity) > 0)
+        if filtered or true.label != "person":  # in one frame, a walker's arms outweigh its approach
+            assert velocities[row] == pytest.approx(axes @ true.velocity, abs=0.6)
+            assert states["moving"][row] == (np.linalg.norm(true.velocity) > 0)
     return states
 
 
@@ -71,7 +72,7 @@ def test_the_numbers_that_come_out(bench, run, kitti, tmp_path):
         assert np.nanmedian(pixels(out.scene_flow_velocity)[seen.instances == true.id], 0) == pytest.approx(
             true.velocity, abs=0.6
         )
-    check_states(out.scene_flow_objects, 5)
+    check_states(out.scene_flow_objects, 5, filtered=False)
     states = check_states(out.tracks_states, 5)
     assert [int(entry.id) for entry in out.tracks_objects.detections] == states["id"].tolist()
     arrows = {marker.id: marker.points for marker in out.tracks_markers.markers if marker.ns == "velocity"}
@@ -149,7 +150,7 @@ def test_a_best_effort_compressed_camera_with_latched_calibration_and_late_boxes
         bench.publish("detections", *late[-4:][0])
 
     bench.connect(["scene_flow/objects"], send)
-    check_states(bench.play(range(9), ["scene_flow/objects"], send)["scene_flow/objects"], 8)
+    check_states(bench.play(range(9), ["scene_flow/objects"], send)["scene_flow/objects"], 8, filtered=False)
 
 
 def test_two_rigs_in_two_namespaces_one_of_them_a_single_camera(bench):

@@ -57,6 +57,19 @@ def velocity_errors(objects, seen, within=20):
     ]
 
 
+def check_first_velocities(objects, seen):
+    """After one pair of frames, a walker's swinging arms still count, so it is held to its own 99 % ellipsoid."""
+    matches = match_objects(objects, seen.objects)
+    near = [true for true in seen.objects if true.clear and np.linalg.norm(true.position) < 15]
+    assert len(near) > 1
+    for true in near:
+        error, covariance = matches[true.id].velocity - true.velocity, matches[true.id].velocity_covariance
+        if true.label == "person":
+            assert error @ np.linalg.solve(covariance, error) < 11.3
+        else:
+            assert np.linalg.norm(error) < 0.7
+
+
 def depth_error(depth, seen):
     """The median relative error within 30 m, where at least 75 % must be known."""
     near = seen.depth < 30
