@@ -78,7 +78,8 @@ def test_the_numbers_that_come_out(bench, run, kitti, tmp_path):
     arrows = {marker.id: marker.points for marker in out.tracks_markers.markers if marker.ns == "velocity"}
     assert set(arrows) == set(states["id"][states["moving"] == 1])
     assert max(end.z - start.z for start, end in arrows.values()) == pytest.approx(7, abs=0.4)
-    assert bench.at("visual_odometry", START + 5 * PERIOD).twist.twist.linear.x == pytest.approx(6, abs=0.1)
+    odometry = bench.wait(lambda: bench.at("visual_odometry", START + 5 * PERIOD), 10)
+    assert odometry.twist.twist.linear.x == pytest.approx(6, abs=0.1)
     assert (
         pixels(out.tracks_overlay).shape
         == cv2.imdecode(np.array(bench.received["tracks/overlay/compressed"][-1].data), 1).shape
