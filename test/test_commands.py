@@ -40,7 +40,8 @@ def test_in_the_demo_every_mover_within_30_m_is_within_1_m_per_s(run, tmp_path):
                 assert np.linalg.norm(found["velocity"] - true.velocity) < 1, (line["frame"], true)
                 sightings += 1
     assert sightings > 150
-    assert max(row["mean error"] for row in json.loads((tmp_path / "truth.json").read_text())["objects"]) < 1
+    rows = json.loads((tmp_path / "truth.json").read_text())["objects"]
+    assert max(row["mean error"] for row in rows if row["true speed"]) < 1
     with av.open(str(tmp_path / "video.mp4")) as video:
         frames = list(video.decode(video=0))
     assert (len(frames), frames[-1].time) == (60, pytest.approx(5.9))

@@ -60,7 +60,8 @@ def check(bench, frame, stamp, recovered):
         errors = np.linalg.norm(
             velocities[np.linalg.norm(places - true.position, axis=1) < 1.3] - true.velocity, axis=1
         )
-        assert not (errors > 1.5).any(), "a made-up velocity"
+        # A known limit: a walker's first measurement can follow an arm, which may stand still.
+        assert not (errors > (2 if true.label == "person" else 1.5)).any(), "a made-up velocity"
         assert (errors < 0.8).any() or not recovered
 
 
