@@ -7,7 +7,16 @@ import click
 
 from ..errors import InputError, missing_extra
 from ..files import refuse_existing
-from .options import PATH, out_option, print_table, settings_from, settings_options, source_from, source_options
+from .options import (
+    PATH,
+    detector_option,
+    out_option,
+    print_table,
+    settings_from,
+    settings_options,
+    source_from,
+    source_options,
+)
 from .scoring import parse_size
 
 
@@ -19,13 +28,7 @@ from .scoring import parse_size
 @click.option("--pairs", type=PATH, multiple=True, help="A folder of unrelated rectified pairs in left/ and right/.")
 @click.option("--textures", type=PATH, multiple=True, help="A folder of photographs for the renderer.")
 @click.option("--detections", type=PATH, multiple=True, help="A CSV of boxes for each recording, in their order.")
-@click.option(
-    "--detector",
-    is_flag=False,
-    flag_value="",
-    metavar="[ONNX]",
-    help="Find boxes with the built-in detector, or this one.",
-)
+@detector_option
 @click.option("--devices", type=click.IntRange(1), default=1, help="GPUs, or CPU processes, on each machine.")
 @click.option(
     "--machines", type=click.IntRange(1), default=1, help="Set MASTER_ADDR, MASTER_PORT and NODE_RANK on each."

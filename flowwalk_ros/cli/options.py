@@ -64,15 +64,16 @@ source_options: Callable[[Any], Any] = _together(
     _declared(Topics, "camera_prefix", "left_image", "right_image", "left_info", "right_info", "odometry"),
     click.option("--detections-topic", help="Which of a bag's topics has the boxes."),
 )
+detector_option: Callable[[Any], Any] = click.option(
+    "--detector",
+    is_flag=False,
+    flag_value="",
+    metavar="[ONNX]",
+    help="Find boxes with the built-in detector, or this one.",
+)
 box_options: Callable[[Any], Any] = _together(
     click.option("--detections", type=PATH, help="Boxes in a CSV file: frame,x_min,y_min,x_max,y_max,score,class."),
-    click.option(
-        "--detector",
-        is_flag=False,
-        flag_value="",
-        metavar="[ONNX]",
-        help="Find boxes with the built-in detector, or this one.",
-    ),
+    detector_option,
 )
 selection_options: Callable[[Any], Any] = _together(
     click.option("--start", type=click.FloatRange(0), default=0.0, help="Seconds to skip."),

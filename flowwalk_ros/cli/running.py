@@ -6,7 +6,6 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +156,6 @@ def predict(kitti_dir: Path, out: Path, overwrite: bool, flow: str, **options: A
 def convert(recording: Path, out: Path, overwrite: bool, **options: Any) -> None:
     """Write a recording, or the rendered `street`, as a bag that the launch file plays."""
     from ..offline import bag_output
-    from ..recordings.frames import excerpt
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         if not (out / "metadata.yaml").exists() or (
@@ -167,7 +165,7 @@ def convert(recording: Path, out: Path, overwrite: bool, **options: Any) -> None
         refuse_existing(out, ("metadata.yaml",), overwrite)
     settings = settings_from(options)
     source = source_from(recording, options).open(settings, truth=True, label_boxes_every=1)
-    frames = islice(excerpt(source.read(), options["start"], options["duration"]), None, None, options["stride"])
+    frames = selection_from(options).frames(source)
     count = bag_output.convert(progress(frames, source.count), out, settings)
     for loss in source.losses:
         click.echo(f"warning: {loss}", err=True)
@@ -205,12 +203,11 @@ def detect(recording: Path, out: Path, overwrite: bool, detector: str, **options
     """Find road users in a recording's left images."""
     from ..perception.detector import Detector
     from ..recordings.detections_csv import write_detections
-    from ..recordings.frames import excerpt
 
     refuse_existing(out.parent, (out.name,), overwrite)
     settings = settings_from(options)
     source, model = source_from(recording, options).open(settings), Detector(detector, settings)
-    frames = islice(excerpt(source.read(), options["start"], options["duration"]), None, None, options["stride"])
+    frames = selection_from(options).frames(source)
     write_detections(
         out,
         (

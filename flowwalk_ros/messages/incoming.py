@@ -14,6 +14,7 @@ from ..perception.camera import check_size
 from ..perception.detections import MAX_DETECTIONS, UNKNOWN, Detection
 from ..perception.images import decode_image
 
+DETECTION_TYPES = ("vision_msgs/msg/Detection2DArray", "yolo_msgs/msg/DetectionArray")
 # Channels, and the conversion to grey or RGB. OpenCV names a Bayer pattern by its second row.
 _ENCODINGS = {
     "mono": (1, None), "rgb": (3, None), "bgr": (3, cv2.COLOR_BGR2RGB),

@@ -11,14 +11,13 @@ from typing import Any
 from message_filters import ApproximateTimeSynchronizer, SimpleFilter
 from rclpy.node import Node
 
-from ..messages.incoming import stamp_ns, to_calibration, to_detections
+from ..messages.incoming import DETECTION_TYPES, stamp_ns, to_calibration, to_detections
 from ..messages.poses import PoseBuffer
 from ..messages.topics import Topics
 from ..perception.calibration import Calibration
 from ..perception.detections import Detection
 from .subscriptions import IMAGE, Input
 
-_DETECTIONS = ("vision_msgs/msg/Detection2DArray", "yolo_msgs/msg/DetectionArray")
 _QUEUE = 6
 _SILENT_SECONDS = 2.0
 _RECENT = 200
@@ -65,7 +64,7 @@ class Inputs:
         self.by_role: dict[str, Input] = {}
         for side in self._sides:
             listen(f"{side}_info", ("sensor_msgs/msg/CameraInfo",), partial(self._on_info, side), latched=True)
-        listen("detections", _DETECTIONS, self._on_boxes, depth=10)
+        listen("detections", DETECTION_TYPES, self._on_boxes, depth=10)
         if stereo:
             listen("odometry", ("nav_msgs/msg/Odometry",), self._on_odometry, depth=50)
         for side in self._sides:

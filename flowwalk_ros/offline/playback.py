@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from .. import __version__
@@ -25,6 +26,9 @@ class Selection:
     start: float = 0  # seconds after the first frame
     duration: float | None = None
     stride: int = 1
+
+    def frames(self, recording: Recording) -> Iterator[Frame]:
+        return islice(excerpt(recording.read(), self.start, self.duration), None, None, self.stride)
 
 
 @dataclass(frozen=True)

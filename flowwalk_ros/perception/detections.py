@@ -44,6 +44,11 @@ def visible(boxes: Array) -> Array:
     return np.asarray((boxes[..., 2:] - boxes[..., :2] >= _MIN_SIDE).all(-1))
 
 
+def repeated(boxes: Array, overlap: float) -> Array:
+    """Which boxes share more than `overlap` with an earlier one."""
+    return np.asarray(np.triu(overlaps(boxes, boxes) > overlap, 1).any(0))
+
+
 def usable(detections: Sequence[Detection], camera: Camera, settings: Settings) -> list[Detection]:
     """The detections in image pixels and clipped, without the empty, the doubtful and duplicates."""
     ranked = sorted(
@@ -52,8 +57,8 @@ def usable(detections: Sequence[Detection], camera: Camera, settings: Settings) 
     raw = _in_image(np.array([found.box for found in ranked], float).reshape(-1, 4), camera, settings)
     boxes = clipped(raw, camera)
     index = np.flatnonzero(visible(boxes) & np.isfinite(raw).all(1))
-    repeated = np.triu(overlaps(boxes[index], boxes[index]) > _DUPLICATE, 1).any(0)
-    return [Detection(tuple(boxes[i].tolist()), min(ranked[i].score, 1.0), ranked[i].label) for i in index[~repeated]]
+    index = index[~repeated(boxes[index], _DUPLICATE)]
+    return [Detection(tuple(boxes[i].tolist()), min(ranked[i].score, 1.0), ranked[i].label) for i in index]
 
 
 def _in_image(boxes: Array, camera: Camera, settings: Settings) -> Array:

@@ -12,7 +12,7 @@ from ..engines.models import Graph, digest
 from ..errors import InputError
 from ..files import cache_folder
 from .calibration import Calibration, Rig
-from .detections import Detection, overlaps
+from .detections import Detection, repeated
 from .images import eight_bit, resized
 from .settings import Settings
 
@@ -78,8 +78,8 @@ class Detector:
         ranked = np.array(
             [n for n in np.argsort(-best)[:_MOST] if best[n] >= _MIN_SCORE and classes[n] in CLASSES], int
         )
-        repeated = np.triu(overlaps(boxes[ranked], boxes[ranked]) > _SAME_OBJECT, 1).any(0)
-        return [Detection(tuple(boxes[n].tolist()), float(best[n]), CLASSES[classes[n]]) for n in ranked[~repeated]]
+        kept = ranked[~repeated(boxes[ranked], _SAME_OBJECT)]
+        return [Detection(tuple(boxes[n].tolist()), float(best[n]), CLASSES[classes[n]]) for n in kept]
 
     def _load(self, size: tuple[int, int]) -> tuple[tuple[int, int], Engine, dict[str, Buffer]]:
         graph = Graph(self._path, digest(self._path), {"image": (1, 3, size[1], size[0])}, ("boxes", "scores"))

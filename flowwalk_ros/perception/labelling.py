@@ -1,7 +1,5 @@
 """Carries a first frame's masks or keypoints through a video."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
@@ -55,15 +53,10 @@ class Propagator:
         seen = self._on_grid(1 / (1 + (miss**2).sum(-1) / _ROUND_TRIP**2))
         places = places_before(back, self.grid.shape, self._size)
         self._sources = [source.carried(places) for source in self._sources]
-        count, cells = self._sources[0].labels.shape[2], np.ascontiguousarray(self.grid.reshape(-1, 2)[:, ::-1], int)
-        numbered = [
-            replace(source, labels=np.arange(len(cells)).reshape(seen.shape) + n * len(cells))
-            for n, source in enumerate(self._sources)
-        ]
-        index, weights = attend(self._descriptors, numbered, cells, _RADIUS)
-        table = np.concatenate([source.labels.reshape(-1, count) for source in self._sources])
+        cells = np.ascontiguousarray(self.grid.reshape(-1, 2)[:, ::-1], int)
+        table, index, weights = attend(self._descriptors, self._sources, cells, _RADIUS)
         scores = sum(table[rank] * weight[:, None] for rank, weight in zip(index.T, weights.T, strict=True))
-        return np.reshape(scores, (*seen.shape, count)), np.sqrt(seen)
+        return np.reshape(scores, (*seen.shape, -1)), np.sqrt(seen)
 
     def _flow(self, start: Encoded, end: Encoded) -> Array:
         self._networks.walk(start, end)

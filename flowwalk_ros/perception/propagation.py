@@ -40,14 +40,16 @@ def places_before(flow: Array, shape: tuple[int, ...], size: tuple[int, int]) ->
     return np.asarray(cell_grid(shape) + coarse * np.array([shape[1] / size[0], shape[0] / size[1]], np.float32))
 
 
-def attend(descriptors: Array, sources: list[Source], cells: Array, radius: int) -> tuple[Array, Array]:
-    """For each of `cells` (N, 2: row, column), the labels of its best matches (N, k, ...) and their weights (N, k)."""
+def attend(descriptors: Array, sources: list[Source], cells: Array, radius: int) -> tuple[Array, Array, Array]:
+    """The sources' labels in one table. Then, for each of `cells` (N, 2: row, column), its best matches' rows in that
+    table (N, k) and their weights (N, k).
+    """
     scores, index = np.full((len(cells), _TOP), -9, np.float32), np.zeros((len(cells), _TOP), np.int32)
     for number, source in enumerate(sources):
         _keep_best(descriptors, source.descriptors, source.places, cells, radius, number, scores, index)
     weights = np.exp((scores - scores[:, :1]) / _TEMPERATURE)
     labels = np.concatenate([source.labels.reshape(-1, *source.labels.shape[2:]) for source in sources])
-    return labels[index], weights / weights.sum(1, keepdims=True)
+    return labels, index, weights / weights.sum(1, keepdims=True)
 
 
 @compiled
@@ -85,7 +87,8 @@ def propagate_ids(descriptors: Array, sources: list[Source]) -> Array:
     cells = np.argwhere(cv2.dilate(near, np.ones((3, 3), np.uint8)))
     ids = np.zeros_like(near)
     if len(cells):
-        ids[cells[:, 0], cells[:, 1]] = _vote(*attend(descriptors, sources, np.ascontiguousarray(cells), 1))
+        labels, index, weights = attend(descriptors, sources, np.ascontiguousarray(cells), 1)
+        ids[cells[:, 0], cells[:, 1]] = _vote(labels[index], weights)
     return ids
 
 

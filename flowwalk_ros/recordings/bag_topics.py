@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import InputError
+from ..messages.incoming import DETECTION_TYPES
 from ..messages.sensors import TRUE_DEPTH, TRUE_OBJECTS, TRUE_ODOMETRY
 from ..messages.topics import Topics
 
 _IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-_DETECTIONS = ("vision_msgs/msg/Detection2DArray", "yolo_msgs/msg/DetectionArray")
 _SIDES = (("left", "right"), ("Left", "Right"), ("infra1", "infra2"), ("cam0", "cam1"), ("_00", "_01"), ("_02", "_03"))
 _TRUTH = {TRUE_OBJECTS: "sensor_msgs/msg/PointCloud2", TRUE_ODOMETRY: "nav_msgs/msg/Odometry", TRUE_DEPTH: _IMAGES[0]}
 _OUR_OWN = re.compile(r"(^|/)(visual_odometry$|truth/)")
@@ -78,7 +78,7 @@ def find_topics(types: Mapping[str, str], asked: Topics) -> BagTopics:
             raise refuse(f"the bag has no CameraInfo for {image}", role)
         return topic
 
-    boxes, odometry = having(*_DETECTIONS), having("nav_msgs/msg/Odometry")
+    boxes, odometry = having(*DETECTION_TYPES), having("nav_msgs/msg/Odometry")
     return BagTopics(
         (left, right),
         (info("left_info", left, right), info("right_info", right, left)),
