@@ -133,6 +133,29 @@ def test_a_malformed_image_is_named_and_the_other_frames_are_kept(fails, kitti, 
     assert [line["frame"] for line in lines(tmp_path)] == [number for number in range(6) if number != frame]
 
 
+def test_convert_and_detect_keep_the_frames_around_a_malformed_image(run, fails, kitti, tmp_path):
+    from support.detector import write_detector
+
+    copy, model = shutil.copytree(kitti, tmp_path / "copy"), write_detector(tmp_path / "detector.onnx")
+    (copy / "image_0/000001.png").write_bytes(b"not a picture")
+    for command, out in (("detect", "boxes.csv"), ("replay", "replayed")):
+        assert "frames skipped: 1" in fails(command, copy, "--out", tmp_path / out, "--detector", model)
+    assert [row[0] for row in (tmp_path / "boxes.csv").read_text().split()[1:]] == list("02345")
+    assert [line["frame"] for line in lines(tmp_path / "replayed")] == [0, 2, 3, 4, 5]
+    assert "frames skipped: 1" in fails("convert", copy, tmp_path / "bag")
+    assert run("replay", tmp_path / "bag", "--out", tmp_path / "again")[1].startswith("5 frames")
+
+
+def test_the_detector_sees_only_the_chosen_frames(run, kitti, tmp_path, monkeypatch):
+    from support.detector import write_detector
+
+    seen = []
+    monkeypatch.setattr("flowwalk_ros.perception.detector.Detector.detect_in", lambda *_: seen.append(1) or [])
+    model = write_detector(tmp_path / "detector.onnx")
+    run("replay", kitti, "--out", tmp_path, "--detector", model, "--start", 0.2, "--stride", 2)
+    assert len(seen) == len(lines(tmp_path)) == 2
+
+
 def test_a_result_is_replaced_only_when_asked(run, fails, kitti, tmp_path):
     arguments = "replay", kitti, "--out", tmp_path, "--duration"
     run(*arguments, 0.2, "--depth")

@@ -88,6 +88,7 @@ def replay(recording: Path, out: Path, overwrite: bool, video: bool, depth: bool
     from ..offline import replay as work
     from ..offline.playback import Playback
     from ..perception.session import Session
+    from ..recordings.frames import raise_faults
 
     refuse_existing(out, work.RESULTS, overwrite)
     settings = settings_from(options)
@@ -99,7 +100,7 @@ def replay(recording: Path, out: Path, overwrite: bool, video: bool, depth: bool
         lambda steps: progress(steps, playback.recording.count // options["stride"]),
     )
     click.echo(f"{timing['frames']} frames, {timing['median_ms']:.1f} ms each. Results are in {out}")
-    playback.raise_faults()
+    raise_faults(playback.faults)
 
 
 @click.command(epilog="Example: flowwalk predict kitti2015 --out out/kitti --detections boxes.csv")
@@ -156,6 +157,7 @@ def predict(kitti_dir: Path, out: Path, overwrite: bool, flow: str, **options: A
 def convert(recording: Path, out: Path, overwrite: bool, **options: Any) -> None:
     """Write a recording, or the rendered `street`, as a bag that the launch file plays."""
     from ..offline import bag_output
+    from ..recordings.frames import raise_faults, readable
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         if not (out / "metadata.yaml").exists() or (
@@ -165,11 +167,13 @@ def convert(recording: Path, out: Path, overwrite: bool, **options: Any) -> None
         refuse_existing(out, ("metadata.yaml",), overwrite)
     settings = settings_from(options)
     source = source_from(recording, options).open(settings, truth=True, label_boxes_every=1)
-    frames = selection_from(options).frames(source)
+    faults: list[str] = []
+    frames = readable(selection_from(options).frames(source), faults)
     count = bag_output.convert(progress(frames, source.count), out, settings)
     for loss in source.losses:
         click.echo(f"warning: {loss}", err=True)
     click.echo(f"{count} frames. Play them with: ros2 launch flowwalk_ros perception.launch.py bag:={out.absolute()}")
+    raise_faults(faults)
 
 
 @click.command(epilog="Example: flowwalk propagate frames/ first_mask.png --out out/masks")
@@ -199,23 +203,18 @@ def propagate(frames: Path, first_labels: Path, out: Path, overwrite: bool, **op
 @settings_options
 @selection_options
 @source_options
-def detect(recording: Path, out: Path, overwrite: bool, detector: str, **options: Any) -> None:
+def detect(recording: Path, out: Path, overwrite: bool, **options: Any) -> None:
     """Find road users in a recording's left images."""
-    from ..perception.detector import Detector
     from ..recordings.detections_csv import write_detections
+    from ..recordings.frames import raise_faults, readable
 
     refuse_existing(out.parent, (out.name,), overwrite)
-    settings = settings_from(options)
-    source, model = source_from(recording, options).open(settings), Detector(detector, settings)
-    frames = selection_from(options).frames(source)
-    write_detections(
-        out,
-        (
-            (frame.index, model.detect_in(frame.calibrations[0], frame.decode()[0]))
-            for frame in progress(frames, source.count)
-        ),
-    )
+    source = source_from(recording, options).open(settings_from(options))
+    faults: list[str] = []
+    frames = progress(readable(selection_from(options).frames(source), faults), source.count)
+    write_detections(out, ((frame.index, frame.detections or []) for frame in frames))
     click.echo(f"The boxes are in {out}")
+    raise_faults(faults)
 
 
 @click.command(epilog="Example: flowwalk record --camera zed --out drives/monday")

@@ -50,6 +50,7 @@ class Job:
             for path in (
                 self.source.path,
                 self.source.detections,
+                self.source.detector and Path(self.source.detector),
                 self.settings.mask_image and Path(self.settings.mask_image),
             )
             if path

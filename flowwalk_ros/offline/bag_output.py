@@ -8,7 +8,6 @@ from typing import Any
 from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from ..errors import InputError
 from ..files import atomic
 from ..messages import sensors
 from ..messages.bag_types import BagTypes
@@ -111,6 +110,4 @@ def convert(frames: Iterable[Frame], path: Path, settings: Settings) -> int:
                 *sensors.input_messages(stamp_ns, frame_id, calibrations, images, frame.detections),
             ):
                 write(stamp_ns, message)
-        if not count:
-            raise InputError("the recording has no frame in the chosen time")
     return count

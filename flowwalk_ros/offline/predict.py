@@ -60,6 +60,11 @@ def predict_scene(
             calibrations = Calibration.pair(Camera(width, height, width, width, width / 2, height / 2))[0], None
         pipeline = session.configure(calibrations, left, right if with_right else None)
         pipeline.recalibrate(pipeline.camera)
+        if with_later and with_right and later_left is not None and session.settings.self_calibrate:
+            # A rehearsal, from which the pipeline learns the rig's disparity error as it would on a drive.
+            session.step(calibrations, later_left, later_right, 0)
+            session.step(calibrations, left, right, PERIOD_NS, detections)
+            pipeline.reset()
         if with_later and later_left is not None:
             session.step(calibrations, later_left, later_right if with_right else None, 0)
         return session.step(calibrations, left, right if with_right else None, PERIOD_NS, detections)

@@ -52,16 +52,15 @@ class Source:
         recording = self._plain(settings, truth)
         if self.detections:
             boxes = read_detections(self.detections)
-            return _with_boxes(recording, lambda frame: boxes.get(frame.index))
+            return _each(recording, lambda frame: replace(frame, detections=boxes.get(frame.index)))
         if self.detector is not None:
             from ..perception.detector import Detector
 
             detector = Detector(self.detector, settings)
-            return _with_boxes(recording, lambda frame: detector.detect_in(frame.calibrations[0], frame.decode()[0]))
+            return _each(recording, lambda frame: replace(frame, detections=None, detect=detector.detect_in))
         if label_boxes_every is None:
             return recording
-        every = label_boxes_every
-        return _with_boxes(recording, lambda frame: _labelled(frame) if every and frame.index % every == 0 else None)
+        return _each(recording, lambda frame: replace(frame, detections=_labelled(frame, label_boxes_every)))
 
     def _plain(self, settings: Settings, truth: bool) -> Recording:
         if not self.path.exists():
@@ -91,7 +90,9 @@ def expand(source: Source) -> list[Source]:
     return [each for child in inner for each in expand(replace(source, path=child))] or [source]
 
 
-def _labelled(frame: Frame) -> list[Detection] | None:
+def _labelled(frame: Frame, every: int) -> list[Detection] | None:
+    if not every or frame.index % every:
+        return None
     return (
         frame.detections
         if frame.truth is None or frame.detections is not None
@@ -99,5 +100,5 @@ def _labelled(frame: Frame) -> list[Detection] | None:
     )
 
 
-def _with_boxes(recording: Recording, boxes: Callable[[Frame], list[Detection] | None]) -> Recording:
-    return replace(recording, read=lambda: (replace(frame, detections=boxes(frame)) for frame in recording.read()))
+def _each(recording: Recording, change: Callable[[Frame], Frame]) -> Recording:
+    return replace(recording, read=lambda: map(change, recording.read()))

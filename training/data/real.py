@@ -98,11 +98,11 @@ def _pairs(recording: Recording, settings: Settings) -> Iterator[tuple[int, Came
         if last_ns is not None and 0 <= frame.stamp_ns - last_ns < _SHORTEST_GAP_NS:
             continue
         try:
-            images = frame.decode()
+            frame = frame.loaded()
         except InputError as error:
             log.warning("Skipping frame %d of %s: %s", frame.index, recording.name, error)
             continue
-        last_ns = frame.stamp_ns
+        images, last_ns = frame.decode(), frame.stamp_ns
         if frame.calibrations not in rigs:
             raw = images[0].shape[1::-1] == frame.calibrations[0].raw_size
             rigs[frame.calibrations] = Rig(*frame.calibrations, settings.baseline, settings.rectify or raw)
