@@ -141,6 +141,21 @@ def test_an_id_survives_a_second_behind_a_van():
     assert ids[-1] is not None
 
 
+def test_a_car_that_the_walk_loses_is_found_by_search(monkeypatch):
+    pipeline, crossing = fresh_pipeline(), Body(PROPS.vehicle(), Arc(-3, 12, np.pi / 2, 18), "car")
+    inspect = pipeline.observer.inspect
+    monkeypatch.setattr(pipeline.observer, "inspect", lambda *given: (*(crops := inspect(*given))[:2], 0 * crops[2]))
+    *_, (seen, result) = drive(replace(SCENE, bodies=[*SCENERY, crossing]), [0, 0.1], pipeline)
+    assert velocity_errors(result.objects, seen)[0] < 0.7
+
+
+def test_an_id_survives_while_its_car_leaves_the_image():
+    ids = {}
+    for seen, result in drive(SCENE, np.arange(28, 36) / 10):
+        for number, found in match_objects(result.objects, [true for true in seen.objects if true.detectable]).items():
+            assert ids.setdefault(number, found.id) == found.id
+
+
 def test_a_turning_vehicle_has_a_yaw_rate_and_its_centres_velocity():
     van = Body(PROPS.vehicle("van"), Arc(1, 12, 0.2, 6, -0.4), "van")
     *_, (seen, result) = drive(replace(SCENE, bodies=[*SCENERY, van]), np.arange(12) / 10)
@@ -243,13 +258,15 @@ def test_the_vehicles_odometry_is_used_where_it_is_given():
     assert max(velocity_errors(result.objects, view(3), within=15)) < 0.6
 
 
-def test_a_disparity_error_of_the_rig_is_learned_away():
+@pytest.mark.parametrize("odometry", [False, True])
+def test_a_disparity_error_of_the_rig_is_learned_away(odometry):
     errors = []
     for learns in (False, True):
         pipeline = fresh_pipeline(self_calibrate=learns)
         for frame in range(12):
             right = cv2.warpAffine(view(frame).right, np.array([[1, 0, 0.6], [0, 1, 0]]), (768, 256))
-            result = pipeline.step(view(frame).left, right, frame * PERIOD, boxes(view(frame)))
+            pose = view(frame).world_from_camera if odometry else None
+            result = pipeline.step(view(frame).left, right, frame * PERIOD, boxes(view(frame)), pose)
         errors.append(np.nanmedian((result.disparity - CAMERA.focal_baseline / view(11).depth)[view(11).depth < 40]))
     assert errors[0] < -0.4
     assert abs(errors[1]) < 0.25

@@ -21,7 +21,7 @@ _UNSEEN_COST = 0.6
 _COARSE_POINTS = 60
 # NumPy integers, since the compiler makes another copy of a function for each plain constant passed to it.
 _LEVELS = np.arange(2)
-_FINE, _COARSE = _LEVELS[0], _LEVELS[1]
+FINE, COARSE = _LEVELS[0], _LEVELS[1]
 _STEPS = np.array([5, 3, 8])  # on the coarse level, in comparing starts, and for the best
 
 
@@ -226,19 +226,19 @@ def align(
         start = starts[n].copy()
         if _is_among(start, tried[:count], pixel):
             continue
-        rough = _descend(few, coarse, _COARSE, intrinsics, view, start, pivot, prior, independent, _STEPS[0])[0]
+        rough = _descend(few, coarse, COARSE, intrinsics, view, start, pivot, prior, independent, _STEPS[0])[0]
         # The coarse level sees past a small object's outline, so a start may be better as it was.
         for candidate in (start, rough):
             if not _is_among(candidate, tried[:count], pixel):
                 twist, _, cost, _ = _descend(
-                    few, fine, _FINE, intrinsics, view, candidate, pivot, prior, independent, _STEPS[1]
+                    few, fine, FINE, intrinsics, view, candidate, pivot, prior, independent, _STEPS[1]
                 )
                 for i in range(6):
                     tried[count, i] = twist[i]
                 count += 1
                 if cost < lowest:
                     best, lowest = twist, cost
-    return _descend(points, fine, _FINE, intrinsics, view, best, pivot, prior, independent, _STEPS[2])
+    return _descend(points, fine, FINE, intrinsics, view, best, pivot, prior, independent, _STEPS[2])
 
 
 @inlined
@@ -253,8 +253,8 @@ def _is_among(twist: Array, others: Array, pixel: float) -> bool:
 
 @compiled
 def linearised(
-    points: Array, fine: Array, intrinsics: tuple[float, ...], view: Array, twist: Array
+    points: Array, images: Array, level: int, intrinsics: tuple[float, ...], view: Array, twist: Array
 ) -> tuple[Array, float]:
     """The terms and the cost at a `twist` about the camera."""
-    terms, cost, _ = _linearise(points, fine, _FINE, intrinsics, view, twist, np.zeros(3))
+    terms, cost, _ = _linearise(points, images, level, intrinsics, view, twist, np.zeros(3))
     return terms, cost

@@ -21,16 +21,15 @@ def associate(
     """The track for each row of `boxes` that has one: by overlap, the vote of the propagated `ids`, and likeness."""
     if not (len(boxes) and tracks):
         return {}
-    predicted = clipped(np.array([track.box for track in tracks]), camera)
     # The longer a track has been hidden, the farther from its prediction it may be.
     doubt = np.array([0.4 * (time - track.boxed) * (track.in_view_since is None) for track in tracks])
-    sizes = np.maximum(predicted[:, 2:] - predicted[:, :2], 1)
-    apart = ((boxes[:, None, :2] + boxes[:, None, 2:]) - (predicted[:, :2] + predicted[:, 2:])) / 2
-    ratio = np.maximum(boxes[:, None, 3] - boxes[:, None, 1], 1) / sizes[:, 1]
-    nearness = np.exp(-(apart**2).sum(-1) / (sizes.max(1) * (0.4 + doubt)) ** 2) * np.minimum(ratio, 1 / ratio) ** 2
-    votes = _votes(ids, np.array([track.id for track in tracks]), boxes, camera.width, camera.height)
     remembered = np.array([looks[0] * 0 if track.descriptor is None else track.descriptor for track in tracks])
-    affinity = overlaps(boxes, predicted) + 0.5 * votes + nearness * (0.3 + 0.3 * (looks @ remembered.T).clip(0))
+    likeness = 0.3 + 0.3 * (looks @ remembered.T).clip(0)
+    # The flow may have carried a box off with whatever passed in front, so its velocity has a say too.
+    carried = [track.box for track in tracks]
+    expected = [track.box if track.expected_box is None else track.expected_box for track in tracks]
+    affinity = _fits(boxes, clipped(np.array([carried, expected]), camera), doubt, likeness)
+    affinity += 0.5 * _votes(ids, np.array([track.id for track in tracks]), boxes, camera.width, camera.height)
 
     # Detectors waver between car and truck, but do not take a person for either.
     names = [track.label for track in tracks]
@@ -54,6 +53,28 @@ def doubles(passed_over: list[Track], boxed: list[Track]) -> list[Track]:
 
     close = overlaps(*(np.array([track.box for track in side]) for side in (passed_over, boxed))) > _SAME_PLACE
     return [passed_over[row] for row, column in np.argwhere(close) if same_object(passed_over[row], boxed[column])]
+
+
+@compiled
+def _fits(boxes: Array, predictions: Array, doubt: Array, likeness: Array) -> Array:
+    """How well each box fits each track, by the better of its `predictions` (K, tracks, 4)."""
+    fits = np.zeros(likeness.shape)
+    for n in range(len(boxes)):
+        x0, y0, x1, y1 = boxes[n]
+        for kind, track in np.ndindex(predictions.shape[:2]):
+            left, top, right, bottom = predictions[kind, track]
+            width, height = max(right - left, 1.0), max(bottom - top, 1.0)
+            shared = max(min(x1, right) - max(x0, left), 0.0) * max(min(y1, bottom) - max(y0, top), 0.0)
+            own, other = max((x1 - x0) * (y1 - y0), 1.0), width * height
+            apart = math.hypot(x0 + x1 - left - right, y0 + y1 - top - bottom) / 2
+            ratio = max(y1 - y0, 1.0) / height
+            nearness = (
+                math.exp(-((apart / max(width, height) / (0.4 + doubt[track])) ** 2)) * min(ratio, 1 / ratio) ** 2
+            )
+            # A box shrinks to a part of itself as its object goes behind something.
+            overlap = max(shared / (own + other - shared), 0.3 * shared / min(own, other))
+            fits[n, track] = max(fits[n, track], overlap + nearness * likeness[n, track])
+    return fits
 
 
 @compiled

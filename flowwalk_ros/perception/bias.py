@@ -10,9 +10,10 @@ import numpy as np
 from ..arrays import Array, compiled
 from .alignment import RESIDUAL, SCALE, WEIGHT
 from .camera import Camera
+from .points import DISPARITY, X, Y
 from .sampling import bias_at, bias_basis
 
-_SPREAD = np.array([0.3, 0.4, 0.4, 0.3, 0.15, 0.2]) / 1242  # of each term, as a share of the image's width
+_SPREAD = np.array([0.4, 0.4, 0.9, 0.3, 0.15, 0.2]) / 1242  # of each term, as a share of the image's width
 _MEMORY = 15.0  # seconds
 _INDEPENDENT = 1500.0  # the most points a second that count as independent
 TERMS = len(_SPREAD)
@@ -29,8 +30,9 @@ class DisparityBias:
         """A map of any size that covers the image."""
         return _corrected(disparity, self.coefficients, *self._size) if self.coefficients.any() else disparity
 
-    def update(self, x: Array, y: Array, disparity: Array, terms: Array, interval: float) -> None:
+    def update(self, points: Array, terms: Array, interval: float) -> None:
         """Take in one frame's still points, and their alignment's `terms` at the camera's fitted motion."""
+        x, y, disparity = points[:, X], points[:, Y], points[:, DISPARITY]
         shapes = np.broadcast_arrays(*bias_basis(x, y, *self._size))
         rows = np.vstack([terms[:6], np.multiply(shapes, -terms[SCALE] / disparity), terms[RESIDUAL]])
         normal = (rows * terms[WEIGHT]) @ rows.T * min(_INDEPENDENT * interval / len(x), 1)

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, compiled
-from .alignment import WEIGHT, align, linearised, normal_equations, set_term, solve, twist_matrix
+from .alignment import COARSE, WEIGHT, align, linearised, normal_equations, set_term, solve, twist_matrix
 from .camera import Camera, rigid, rotation_vector
 from .depth import Detail, Stereo
 from .points import COLUMNS, X, Y, select_points
 from .sampling import at_pixel, moved
 
 _POINTS = 1100  # cells in the grid; about half of them yield a point
-_MIN_POINTS = 40
+MIN_POINTS = 40
 _MIN_FITTING = 0.3
 _HYPOTHESES = 32
 _WEAK_PRIOR = np.diag([1e-2] * 3 + [1.0] * 3)
@@ -33,8 +33,11 @@ class EgoMotion:
         return np.concatenate([self.previous_from_current[:3, 3], rotation_vector(self.previous_from_current)])
 
     def left_terms(self, camera: Camera, points: Array, previous: Detail) -> Array:
-        """What is left unexplained in the left eye, as `alignment.set_term` lays it out."""
-        return linearised(points, previous[0], camera.intrinsics, np.eye(4), self.twist)[0][:, : len(points)]
+        """What is left unexplained in the left eye, as `alignment.set_term` lays it out.
+
+        It is taken at half size, where a miss of a few pixels still shows its direction.
+        """
+        return linearised(points, previous[1], COARSE, camera.intrinsics, np.eye(4), self.twist)[0][:, : len(points)]
 
     @classmethod
     def from_odometry(cls, previous_from_current: Array) -> "EgoMotion":
@@ -58,7 +61,7 @@ def still_points(
 
 def estimate_ego_motion(camera: Camera, points: Array, flow: Array, previous: Detail, guess: Array) -> EgoMotion | None:
     """From `points` on what is taken to be still, and a twist to try. None if the images do not tell."""
-    if len(points) < _MIN_POINTS:
+    if len(points) < MIN_POINTS:
         return None
     start = _fit_flow(points, flow, camera.intrinsics, camera.width, camera.height, guess)
     if not np.isfinite(start).all():

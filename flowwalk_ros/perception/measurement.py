@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..arrays import Array
-from .camera import Camera
+from .camera import Camera, transform
 from .cuboid import Cuboid, fit_cuboid
 from .depth import Stereo
 from .detections import areas
@@ -67,6 +67,9 @@ def measure_tracks(
             track.box = track.box if track.expected_box is None else track.expected_box
         else:
             single, state, motion = _measure(track, box, fill, guess, instances, around)
+            if track.position is None and math.isfinite(depth):
+                middle = camera.unproject((box[:2] + box[2:]) / 2, np.array(depth))
+                track.rough_position = transform(around.trajectory.world_from_camera, middle)
             shown = track.detected or _confirm_mover(track, single, motion, around.time)
         if not shown:
             x0, y0, x1, y1 = box.astype(int)

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, compiled
-from .alignment import align, linearised, solve, twist_matrix
+from .alignment import FINE, align, linearised, solve, twist_matrix
 from .camera import Camera
 from .cuboid import Cuboid
 from .ground import Ground
 from .history import Past
+from .search import search_velocity
 
 POINTS = 300  # cells on a mask; more than half of them yield a point
 MIN_POINTS = 8
-_MIN_FITTING = 0.3
+_MIN_FITTING, _POOR_FITTING = 0.42, 0.6  # shares of the points; a third fit by chance
 _INDEPENDENT = 40.0
 _USUAL_YAW_RATE = 0.4
 _USELESS = 6.0  # m/s of spread
@@ -64,7 +65,7 @@ def measure_motion(
     guesses: list[Array],
     age: float,
 ) -> Motion | None:
-    """Align with the previous frame from each guessed velocity and from rest, then over a longer span.
+    """Align with the previous frame from each guess and from rest, or else by search; then over a longer span.
 
     Only a `rigid` object is allowed to turn. `age` is how long it has been in view.
     """
@@ -85,7 +86,15 @@ def measure_motion(
         return _Fit(twist, cost, fitting, twist[:3] / -past.age, covariance / past.age**2, yaw_variance / past.age**2)
 
     previous = past = pasts[0]
-    last = best = fit(previous, *guesses[::-1], np.zeros(3))
+    last = fit(previous, *guesses[::-1], np.zeros(3))
+    if last.fitting < _POOR_FITTING and rigid:
+        view = previous.past_from_current
+        found = fit(
+            previous, search_velocity(points, previous.detail[1], intrinsics, view, pivot, ground.axes, previous.age)
+        )
+        # Among so many motions, one fits a little better by chance.
+        last = found if found.fitting > max(last.fitting + 0.12, 0.5) else last
+    best = last
     if not last.fitting > _MIN_FITTING:
         return None
     velocity, covariance = last.velocity, last.covariance
@@ -116,10 +125,11 @@ def measure_motion(
         )
     (x, y, z), (a, b, c) = (pivot - centre).tolist(), down.tolist()
     sweep = np.array([y * c - z * b, z * a - x * c, x * b - y * a])
+    _, at_rest = linearised(points, previous.detail[0], FINE, intrinsics, previous.past_from_current, np.zeros(6))
     return Motion(
         velocity, covariance, yaw_rate, yaw_variance, sweep, previous.age,
         previous.past_from_current @ _matrix(last.twist, pivot),
-        linearised(points, previous.detail[0], intrinsics, previous.past_from_current, np.zeros(6))[1] - last.cost,
+        at_rest - last.cost,
     )  # fmt: skip
 
 

@@ -14,14 +14,14 @@ from ..engines.networks import Networks
 from .bias import DisparityBias
 from .camera import Camera
 from .detections import MAX_DETECTIONS, Detection, clipped, usable
-from .ego_motion import EgoMotion, estimate_ego_motion, still_points
+from .ego_motion import MIN_POINTS, EgoMotion, estimate_ego_motion, still_points
 from .ground import NO_GROUND, Ground, find_ground
 from .history import Trajectory
 from .images import eight_bit
 from .measurement import Measured, Surroundings, measure_tracks
 from .movers import mover_boxes, unexplained_motion
 from .observer import Observation, Observer
-from .points import DISPARITY, X, Y, vertical_offset
+from .points import vertical_offset
 from .result import Result
 from .settings import Settings
 from .tracker import Tracker
@@ -156,14 +156,8 @@ class Pipeline:
         elif now.walk:
             ego = estimate_ego_motion(self.camera, points, now.walk.flow, detail, trajectory.guess(interval))
             ego = ego if ego and trajectory.plausible(ego, interval) else None
-            if ego and self.settings.self_calibrate:
-                self._bias.update(
-                    points[:, X],
-                    points[:, Y],
-                    points[:, DISPARITY],
-                    ego.left_terms(self.camera, points, detail),
-                    interval,
-                )
+        if ego and self.settings.self_calibrate and len(points) >= MIN_POINTS:
+            self._bias.update(points, ego.left_terms(self.camera, points, detail), interval)
         if ego is None:
             self._warnings.append("the camera's own motion is lost, so velocities are unknown")
         trajectory.advance(ego, interval, detail)

@@ -47,7 +47,13 @@ class Result:
     @cached_property
     def dense_disparity(self) -> Array:
         """The network's best guess at every pixel, as benchmarks ask for. Not for driving."""
-        return self._unknown() if self._stereo is None else self._full(np.maximum(self._stereo.disparity, 0))
+        if self._stereo is None:
+            return self._unknown()
+        # Interpolation across a step lies on neither surface, so there the nearer one is taken.
+        coarse = np.maximum(self._stereo.disparity, 0)
+        smooth = self._full(coarse)
+        nearer = cv2.dilate(self._full(coarse, cv2.INTER_NEAREST_EXACT), np.ones((3, 3), np.uint8))
+        return np.where(nearer - smooth > 2, nearer, smooth)
 
     @property
     def matched_disparity(self) -> Array:
@@ -104,8 +110,8 @@ class Result:
         arguments = self.instances, *self._slots, self._walk, self._unexplained, self.camera.intrinsics
         return _compose(disparity, *arguments, with_disparity)
 
-    def _full(self, coarse: Array) -> Array:
-        return cv2.resize(coarse, (self.camera.width, self.camera.height))
+    def _full(self, coarse: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
+        return cv2.resize(coarse, (self.camera.width, self.camera.height), interpolation=interpolation)
 
     def _unknown(self, *channels: int) -> Array:
         return np.full((self.camera.height, self.camera.width, *channels), np.nan, np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from . import velocity_filter
 from .alignment import solve
-from .camera import Camera
+from .camera import Camera, transform
 from .cuboid import Cuboid, is_vehicle, usual_size
 from .objects import Motion
 
@@ -80,6 +80,7 @@ class Track:
     descriptor: Array | None = None
     expected_box: Array | None = None  # by its velocity alone, in case its mask turns out to be another's
     position: Array | None = None
+    rough_position: Array | None = None  # by depth that is not to be trusted; it only moves the box
     axes: Array | None = None  # its forward, left and up directions, as rows
     size: Array | None = None
     trail: list[tuple[float, Array]] = field(default_factory=list)
@@ -111,15 +112,17 @@ class Track:
         slack, length = 1 + 0.12 * expected + 2 * (self._filter is None), (usual_size(self.label) or (4.0,))[0]
         return expected - length / 2 - slack < depth < expected + slack
 
-    def predicted_box(self, camera: Camera, before: Array | None, camera_from_world: Array) -> Array | None:
-        """The box moved as its centre has since it was at `before`, in the previous camera's axes."""
-        if self.position is None or before is None:
+    def predicted_box(self, camera: Camera, before: Array, camera_from_world: Array, interval: float) -> Array | None:
+        """The box moved as its centre has since the previous frame, whose `camera_from_world` is `before`."""
+        place = self.rough_position if self.position is None else self.position
+        if place is None:
             return self.box
-        now = camera_from_world[:3, :3] @ self.position + camera_from_world[:3, 3]
-        if min(now[2], before[2]) < 0.5:
+        was = transform(before, place if self.velocity is None else place - self.velocity * interval)
+        now = transform(camera_from_world, place)
+        if min(now[2], was[2]) < 0.5:
             return None
-        old, new = camera.project(np.array([before, now]))
-        return np.asarray(((self.box.reshape(2, 2) - old) * (before[2] / now[2]) + new).ravel())
+        old, new = camera.project(np.array([was, now]))
+        return np.asarray(((self.box.reshape(2, 2) - old) * (was[2] / now[2]) + new).ravel())
 
     def locate(self, cuboid: Cuboid, world_from_camera: Array, time: float, interval: float) -> Array:
         """Take in a 3D box. Returns the trail, which ends at the new position."""

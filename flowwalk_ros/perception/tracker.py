@@ -71,9 +71,8 @@ class Tracker:
         camera, before, kept = self._camera, self._camera_from_world, []
         self._camera_from_world = np.linalg.inv(world_from_camera)
         for track in self.tracks:
-            was = None if track.position is None else before[:3, :3] @ track.position + before[:3, 3]
             track.predict(self._interval)
-            track.expected_box = track.predicted_box(camera, was, self._camera_from_world)
+            track.expected_box = track.predicted_box(camera, before, self._camera_from_world, self._interval)
             box: Array | None = None
             if track.in_view_since is not None and track.velocity is not None and self._thin(track.box):
                 box = track.expected_box

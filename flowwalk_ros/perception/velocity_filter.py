@@ -59,23 +59,28 @@ def correct(
     for i in range(4):
         for j in range(4):
             surprise[i] -= slope[i, j] * state[j]
-    doubt = 0.0
+    doubt = blame = 0.0
     for _ in range(2):
         shared = _product(slope, covariance)
         expected = _product(shared, slope.T.copy())
         for i in range(4):
             for j in range(4):
-                expected[i, j] += noise[i, j] + doubt * surprise[i] * surprise[j]
+                expected[i, j] += noise[i, j] + (1 - blame) * doubt * surprise[i] * surprise[j]
         weighted, excess = solve(expected, surprise), 0.0
         for i in range(4):
             excess += weighted[i] * surprise[i] / MOVING
         if excess <= 1 or doubt:
             break
-        # One of the two is wrong. Widen both, so that the next frame can settle which.
-        doubt = 1 - 1 / excess
+        # One of the two is wrong, more likely the vaguer. Widen both, so that the next frame can settle which.
+        doubt, own, whole = 1 - 1 / excess, 0.0, 0.0
         for i in range(3):
             for j in range(3):
-                covariance[i, j] += 0.3 * doubt * surprise[i] * surprise[j]
+                own += surprise[i] * covariance[i, j] * surprise[j]
+                whole += surprise[i] * (covariance[i, j] + noise[i, j]) * surprise[j]
+        blame = own / (whole + 1e-12)
+        for i in range(3):
+            for j in range(3):
+                covariance[i, j] += blame * doubt * surprise[i] * surprise[j]
     for i in range(4):
         gain = solve(expected, shared[:, i].copy())
         for j in range(4):
