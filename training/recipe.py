@@ -42,6 +42,8 @@ class Stage(BaseModel):
     batch: PositiveInt = 4  # for each process
     crop: tuple[_Side, _Side] = (384, 192)
     real_share: _Share = 0
+    crowded: bool = False  # take the recipe's crowded renders instead of the others
+    outline_weight: NonNegativeFloat = 0  # added to the weight of disparities on the near side of an edge
     drop_hollows: bool = False  # leave out real labels that lie behind their surroundings, as glass makes them
     longest_cycle: int = Field(4, ge=2, le=8)
     negatives: Literal["near", "interleaved", "spci"] = "spci"
@@ -78,6 +80,7 @@ class Recipe(BaseModel):
     seed: NonNegativeInt = 0
     renders: NonNegativeInt = 0
     renders_with_photographs: NonNegativeInt = 0
+    crowded_renders: NonNegativeInt = 0  # with thin things, parked rows and glare; and photographs, if there are any
     held_back: _Share = 0  # of the real frames, for the label-free score
     stages: list[Stage] = Field(min_length=1)
 

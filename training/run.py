@@ -36,9 +36,10 @@ def train(recipe: Recipe, sources: Sources, out: Path, devices: int = 1, machine
     model = Model.load(recipe.start) if recipe.start else Model()
     if any(stage.needs_video for stage in recipe.stages) and not (sources.recordings or sources.pairs):
         raise InputError("this recipe trains on real video: give at least one recording")
-    corpus, held_back = prepare_corpus(sources, recipe.renders, recipe.renders_with_photographs).split(recipe.held_back)
+    renders = recipe.renders, recipe.renders_with_photographs, recipe.crowded_renders
+    corpus, held_back = prepare_corpus(sources, *renders).split(recipe.held_back)
     for stage in recipe.stages:
-        _check(stage, corpus)
+        _check(stage, corpus.for_stage(stage.crowded))
     before = label_free_score(model, held_back)
 
     writes = True
@@ -51,7 +52,8 @@ def train(recipe: Recipe, sources: Sources, out: Path, devices: int = 1, machine
                 raise InputError(f"{folder} was trained with other settings or data: choose another --out")
             continue
         log.info("Stage %d of %d: %s", number + 1, len(recipe.stages), stage.name)
-        writes = fit(StageModule(model, corpus, stage, (recipe.seed, number)), folder, devices, machines)
+        module = StageModule(model, corpus.for_stage(stage.crowded), stage, (recipe.seed, number))
+        writes = fit(module, folder, devices, machines)
         model.history.append(record)
         if writes:
             model.save(folder / "checkpoint.pt")
@@ -67,6 +69,7 @@ def train(recipe: Recipe, sources: Sources, out: Path, devices: int = 1, machine
 
 def _check(stage: Stage, corpus: Corpus) -> None:
     if stage.needs_renders and not corpus.rendered:
-        raise InputError(f"stage {stage.name} needs rendered scenes, but the recipe has `renders: 0`")
+        count = "crowded_renders" if stage.crowded else "renders"
+        raise InputError(f"stage {stage.name} needs rendered scenes, but the recipe has `{count}: 0`")
     if "clips" in stage.tasks and max(map(len, corpus.runs), default=0) < stage.longest_cycle:
         raise InputError(f"stage {stage.name} needs a recording with {stage.longest_cycle} consecutive frames")

@@ -103,10 +103,13 @@ class Props:
         ]
 
     def cyclist(self, stride: float = 0.2) -> list[Part]:
+        bicycle = self.bicycle()
+        return [*self.person(stride, lift=self.between(0.05, 0.2), lean=self.between(0.1, 0.5)), *bicycle]
+
+    def bicycle(self) -> list[Part]:
         metal = self.finish(GRAIN, self.colour(0.05, 0.5), 100, 0.3)
         spokes = replace(self.finish(LEAVES, (0.12,) * 3, 200, 0.4, photo=0), holes=self.between(-1, 0.4))
         return [
-            *self.person(stride, lift=self.between(0.05, 0.2), lean=self.between(0.1, 0.5)),
             *(Part((0, -0.35, z), (0.06, 0.7, 0.7), spokes, _WHEEL) for z in (-0.55, 0.55)),
             Part((0, -0.7, 0.1), (0.06, 0.08, 1.0), metal, rotation=(0.3, 0, 0)),
             Part((0, -0.7, 0.48), (0.06, 0.75, 0.06), metal, rotation=(0.25, 0, 0)),

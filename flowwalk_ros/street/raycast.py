@@ -27,6 +27,8 @@ SOLID = np.dtype(
         ("contrast", "f8"),
         ("gloss", "f8"),  # share of the light that is mirrored
         ("holes", "f8"),  # the solid is open where its texture is below this
+        ("picture", "i8"),  # the tile that it mirrors, or SKY for a soft skyline
+        ("bulge", "f8"),  # of a glossy panel, which makes its reflections slide as a car's do
     ]
 )
 
@@ -183,9 +185,8 @@ def _shade(stage: Stage, index: int, ray: Vector, depth: float, normal: Vector, 
     stain = _filtered(atlas, int(light[6]), u / 7.3 + v / 31, v / 7.3, narrow * stretch / 7.3)
     brightness = math.exp(solid["contrast"] * (pattern / taps + 0.5 * stain))
 
-    # Glossy panels bulge, so that their reflections slide as a car's do.
     bulge = _times(point, (1 / solid["half"][0], 1 / solid["half"][1], 1 / solid["half"][2]))
-    normal = _unit(_along(normal, bulge, 0.3)) if solid["gloss"] > 0 else normal
+    normal = _unit(_along(normal, bulge, solid["bulge"])) if solid["gloss"] > 0 else normal
     turned = (
         _dot((pose[0, 0], pose[1, 0], pose[2, 0]), normal),
         _dot((pose[0, 1], pose[1, 1], pose[2, 1]), normal),
@@ -204,6 +205,10 @@ def _shade(stage: Stage, index: int, ray: Vector, depth: float, normal: Vector, 
         x, y, z = _unit(_apply(stage.world_from_camera, _along(ray, turned, -2 * _dot(ray, turned)), 0.0))
         skyline = _filtered(atlas, int(light[6]) + 2, 80 * math.atan2(x, z), 80 * y, 3 * depth / 20)
         mirrored = solid["gloss"] * min(max(0.15 + 0.12 * skyline + max(skyline - 4 * y - 1, 0.0), 0.0), 1.0)
+        if solid["picture"] != SKY:
+            shown = _filtered(atlas, solid["picture"], 220 * x, 220 * y - 120 * z, 0.5 + depth * solid["bulge"] / 2)
+            strength = solid["gloss"] + 0.5 * (1 - abs(facing)) ** 4  # more at a grazing angle
+            mirrored = strength * min(max(0.3 + 0.3 * shown - 0.5 * y, 0.0), 1.3)
     colour = (solid["colour"][0], solid["colour"][1], solid["colour"][2])
     return _along((mirrored, mirrored, mirrored), colour, brightness)
 

@@ -31,6 +31,8 @@ class Finish:
     contrast: float
     gloss: float = 0
     holes: float = -9
+    picture: int = SKY
+    bulge: float = 0.3
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Corpus:
     runs: list[list[Path]]  # real frames, each run in order of time
     boxed: list[Boxed] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
+    crowded: list[Path] = field(default_factory=list)
 
     def split(self, share: float) -> tuple["Corpus", list[Path]]:
         """Hold back the end of each run. The frame before that goes unused, since the two overlap."""
@@ -46,6 +47,9 @@ class Corpus:
         runs = [kept for run, cut in zip(self.runs, cuts, strict=True) if (kept := run[: cut - (cut < len(run))])]
         used = {frame for run in runs for frame in run}
         return replace(self, runs=runs, boxed=[entry for entry in self.boxed if entry.frame in used]), held_back
+
+    def for_stage(self, crowded: bool) -> "Corpus":
+        return replace(self, rendered=self.crowded) if crowded else self
 
     def real_with_boxes(self, rng: np.random.Generator) -> Example:
         entry = self.boxed[rng.integers(len(self.boxed))]
@@ -89,7 +93,7 @@ class Corpus:
         return np.asarray(worth / worth.sum())
 
 
-def prepare_corpus(sources: Sources, plain_renders: int, textured_renders: int) -> Corpus:
+def prepare_corpus(sources: Sources, plain_renders: int, textured_renders: int, crowded_renders: int = 0) -> Corpus:
     """Label and render whatever is not in the cache yet."""
     cache = cache_folder() / "training"
     runs: list[list[Path]] = []
@@ -102,14 +106,15 @@ def prepare_corpus(sources: Sources, plain_renders: int, textured_renders: int) 
     paths = [path for folder in sources.textures for path in sorted(folder.iterdir())]
     photographs = [grey(read_image(path)) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
     plain, textured = Renders([], cache / "rendered"), Renders(photographs * 3, cache / "rendered")
-    numbers = range(plain_renders + textured_renders)
+    crowded, usual = Renders(photographs * 3, cache / "rendered", crowd=True), plain_renders + textured_renders
+    makers = [plain] * plain_renders + [textured] * textured_renders + [crowded] * crowded_renders
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        jobs = pool.map(lambda number: (plain if number < plain_renders else textured).prepare(number), numbers)
-        rendered = list(track(jobs, "Rendering streets", len(numbers), disable=not numbers))
+        jobs = pool.map(Renders.prepare, makers, range(len(makers)))
+        rendered = list(track(jobs, "Rendering streets", len(makers), disable=not makers))
     summary = {
         "renders": len(rendered),
-        "photographs": len(photographs) if textured_renders else 0,
+        "photographs": len(photographs) if textured_renders or crowded_renders else 0,
         "real_frames": sum(map(len, runs)),
         "real_frames_with_boxes": len(boxed),
     }
-    return Corpus(rendered, runs, boxed, summary)
+    return Corpus(rendered[:usual], runs, boxed, summary, rendered[usual:])

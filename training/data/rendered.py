@@ -9,6 +9,7 @@ from flowwalk_ros.arrays import Array
 from flowwalk_ros.perception.camera import Camera
 from flowwalk_ros.perception.images import grey
 from flowwalk_ros.street import layouts
+from flowwalk_ros.street.crowding import crowded
 from flowwalk_ros.street.textures import atlas_with
 
 from .store import save_example
@@ -20,24 +21,26 @@ _WIDTH, _HEIGHT = 640, 256
 class Renders:
     """Scene `n` is the same wherever and whenever it is rendered with the same photographs."""
 
-    def __init__(self, photographs: list[Array], cache: Path):
+    def __init__(self, photographs: list[Array], cache: Path, crowd: bool = False):
+        self._crowd = crowd
         self._atlas = atlas_with(photographs, np.random.default_rng(0))
-        self._folder = cache / hashlib.sha256(_VERSION + self._atlas.tobytes()).hexdigest()[:16]
+        self._folder = cache / hashlib.sha256(_VERSION + b"crowded" * crowd + self._atlas.tobytes()).hexdigest()[:16]
 
     def prepare(self, number: int) -> Path:
         folder = self._folder / f"{number:06}"
         if not folder.exists():
-            save_example(folder, **render_example(np.random.default_rng([1, number]), self._atlas))
+            save_example(folder, **render_example(np.random.default_rng([1, number]), self._atlas, self._crowd))
         return folder
 
 
-def render_example(rng: np.random.Generator, atlas: Array) -> dict[str, Array]:
+def render_example(rng: np.random.Generator, atlas: Array, crowd: bool = False) -> dict[str, Array]:
     # The image is a window on a wider one, so the vanishing point can lie anywhere in it, or outside.
     focal = rng.uniform(380, 800)
     centre = _WIDTH / 2 + rng.uniform(-0.45, 0.45) * focal, rng.uniform(0.2, 0.55) * _HEIGHT
     baseline = rng.uniform(0.4, 0.75) if rng.uniform() < 0.75 else rng.uniform(0.06, 0.4)
     camera = Camera(_WIDTH, _HEIGHT, focal, focal, *centre, baseline)
     scene = layouts.random_street(camera, rng, atlas)
+    scene = crowded(scene, rng) if crowd else scene
     interval = rng.choice([-0.1, 0.1]) * (1 if rng.uniform() < 0.8 else rng.uniform(0.2, 1))
     time = rng.uniform(-0.15, 0.15)
     view, other = scene.view(time), scene.view(time + interval)

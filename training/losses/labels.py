@@ -33,21 +33,28 @@ def labels_on(labels: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     return labels.nan_to_num(), labels[:, :1].isfinite().float()
 
 
-def stereo_loss(estimate: StereoEstimate, disparity: Tensor) -> Tensor:
-    """`disparity` is in pixels, at stride 2."""
+def stereo_loss(estimate: StereoEstimate, disparity: Tensor, outline_weight: float = 0) -> Tensor:
+    """`disparity` is in pixels, at stride 2. Outlines and thin things are few pixels, so they may count for more."""
     width = 2 * disparity.shape[-1]
     total = disparity.new_zeros(())
+    farthest = -functional.max_pool2d(-disparity.nan_to_num(1e4), 5, 1, 2)
+    weights_by_cell = 1 + outline_weight * (disparity - farthest > 3)
+
+    def weighted_labels(grid: Tensor) -> tuple[Tensor, Tensor]:
+        truth, known = labels_on(disparity, grid)
+        return truth, known * labels_on(weights_by_cell, grid)[0]
+
     for logits, weight in (
         (estimate.scores.float() / stereo.TEMPERATURE, 0.2),
         (estimate.volume.band().float() / stereo.TEMPERATURE, 0.2),
         (estimate.logits, 0.7),
     ):
-        truth, known = labels_on(disparity, logits)
+        truth, known = weighted_labels(logits)
         bins, shares = _straddle(truth * logits.shape[-1] / width, logits.shape[1])
         total = total + weight * weighted_mean(_surprise(logits, bins, shares), known)
     weights = [0.3, *[0.5 / (len(estimate.stages) - 1)] * (len(estimate.stages) - 1), 1.0]
     for field, weight in zip([*estimate.stages, estimate.disparity], weights, strict=True):
-        truth, known = labels_on(disparity, field)
+        truth, known = weighted_labels(field)
         total = total + weight * weighted_mean(_robust(field * width / field.shape[-1] - truth), known)
     truth, known = labels_on(disparity, estimate.confidence)
     return total + 0.3 * _confidence_loss(estimate.confidence, 4 * estimate.stages[-1], truth, known)

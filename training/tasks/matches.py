@@ -27,7 +27,7 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     if lesson.wants("stereo", "photometric", "depth_smoothness"):
         stereo = model.stereo(left, right, lesson.quality.stereo_passes)
         if lesson.wants("stereo"):
-            found["stereo"] = stereo_loss(stereo, batch["disparity"])
+            found["stereo"] = stereo_loss(stereo, batch["disparity"], lesson.stage.outline_weight)
         if lesson.wants("photometric"):
             pair = batch["plain_left"], batch["plain_right"]
             found["photometric"] = stereo_photometric_loss(*pair, stereo.disparity) + volume_photometric_loss(
