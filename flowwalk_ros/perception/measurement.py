@@ -20,6 +20,7 @@ from .track import ObjectState, Track, is_moving, time_to_collision
 _MIN_FILL = 0.04  # of its box; with a smaller mask, an object that has no new box counts as hidden
 _CLEAR_ADVANTAGE, _FAIR_ADVANTAGE = 0.3, 0.1
 _CONFIRMED = 2
+_FULLY_SAMPLED = 16  # objects; more than that share the same number of points
 _GAIT = 0.3  # m/s by which a walker's arms and sway falsify one measurement
 _NO_POINTS = np.empty(0)
 _NO_DEPTH = np.ones((2, 2), np.float32)
@@ -59,14 +60,14 @@ def measure_tracks(
     weights = np.maximum(masks, 1e-6)[:, None, ::2, ::2]
     guesses = (flows[..., ::2, ::2] * weights).sum((2, 3)) / weights.sum((2, 3)) / -around.interval
 
-    measured = Measured(instances)
+    measured, points = Measured(instances), POINTS * min(1, max(_FULLY_SAMPLED / len(tracks), 0.4))
     for track, box, guess, depth, fill in zip(tracks, boxes, guesses, depths.tolist(), fills.tolist(), strict=True):
         there = fill > _MIN_FILL and track.could_be_at(depth, around.trajectory.world_from_camera)
         if track.boxed < around.time and not there:
             track.in_view_since, shown = None, False
             track.box = track.box if track.expected_box is None else track.expected_box
         else:
-            single, state, motion = _measure(track, box, fill, guess, instances, around)
+            single, state, motion = _measure(track, box, round(points / max(fill, 0.25)), guess, instances, around)
             if track.position is None and math.isfinite(depth):
                 middle = camera.unproject((box[:2] + box[2:]) / 2, np.array(depth))
                 track.rough_position = transform(around.trajectory.world_from_camera, middle)
@@ -84,13 +85,12 @@ def measure_tracks(
 
 
 def _measure(
-    track: Track, box: Array, fill: float, guess: Array, instances: Array, around: Surroundings
+    track: Track, box: Array, count: int, guess: Array, instances: Array, around: Surroundings
 ) -> tuple[ObjectState, ObjectState, Motion | None]:
-    """The object as this frame alone shows it, and as its track has it. Its mask covers `fill` of `box`."""
+    """The object as this frame alone shows it, and as its track has it. `box` is cut into `count` cells."""
     camera, stereo, time = around.camera, around.stereo, around.time
     pasts, pose = around.trajectory.pasts, around.trajectory.world_from_camera
     identity = track.id, track.label, track.score, tuple(box.tolist()), time - track.born
-    count = round(POINTS / max(fill, 0.25))
     points = (
         select_points(*stereo.detail, stereo.known, stereo.bias, instances, track.id, box, count, camera.intrinsics)
         if stereo

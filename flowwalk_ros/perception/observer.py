@@ -26,6 +26,7 @@ class Walk:
 @dataclass(frozen=True)
 class Observation:
     encoded: Encoded
+    image: Array  # the left one, grey, at the working size
     blank: bool  # the left image shows nothing
     walk: Walk | None  # None without a previous frame, or if either is blank
     _finish: Callable[[], Stereo] | None
@@ -67,9 +68,11 @@ class Observer:
         if len(images) == 2:
             finish = partial(self._stereo, camera, encoded, band_passed(*images), bias, min_confidence)
         if not walks:
-            return Observation(encoded, blank, None, finish)
+            return Observation(encoded, small[0], blank, None, finish)
         flow, confidence = self._networks.flow()
-        return Observation(encoded, blank, Walk(cv2.transform(flow, np.diag(self._scale(camera))), confidence), finish)
+        return Observation(
+            encoded, small[0], blank, Walk(cv2.transform(flow, np.diag(self._scale(camera))), confidence), finish
+        )
 
     def inspect(
         self, camera: Camera, now: Observation, before: Observation | None, boxes: Array, motion: Array | None

@@ -71,7 +71,7 @@ class Pipeline:
             now = self.observer.observe(camera, images, before, self._bias, settings.min_confidence)
             flow = now.walk.flow if now.walk else None
         with watch("labels"):
-            propagated = tracker.propagate(self._seconds(stamp_ns), images[0], now.encoded.descriptors(8), flow)
+            propagated = tracker.propagate(self._seconds(stamp_ns), now.image, now.encoded.descriptors(8), flow)
             batches = self._usable_boxes(self._late if detections is None else [*self._late, (stamp_ns, detections)])
         with watch("depth"):
             stereo = now.stereo

@@ -22,6 +22,7 @@ _SOURCE_SPACING, _SOURCES = 0.15, 3
 _BRIDGED = 0.35  # seconds for which a track that the detector passes over is still reported
 _LAST_ID = 65535
 _THIN = 4  # cells of width, below which an upright thing may be missing from the flow
+_THIN_REACH = 20  # pixels at the working size, within which it is then looked for
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class _Step:
     start: float
     end: float
     flow: Array  # from `end` back to `start`, on the descriptors' grid
-    images: tuple[Array, Array]  # grey, at `start` and `end`
+    images: tuple[Array, Array]  # grey and at the working size, at `start` and `end`
 
 
 class Tracker:
@@ -51,7 +52,7 @@ class Tracker:
         """Begin a frame. Returns the id that label propagation gives each cell. `flow` is None if it is not known."""
         size, shape = (self._camera.width, self._camera.height), descriptors.shape
         self._descriptors, self._ids = descriptors, np.zeros(shape[:2], np.uint16)
-        before, self._image = self._image, image.copy()
+        before, self._image = self._image, image
         if flow is None:
             self._sources, self._steps = [], deque()
         else:
@@ -185,5 +186,7 @@ class Tracker:
         return bool(width < _THIN * self._camera.width / self._ids.shape[1] and height > 1.5 * width)
 
     def _checked(self, box: Array, carried: Array, step: _Step) -> Array:
-        reach = round(2.5 * self._camera.width / self._ids.shape[1])
-        return find_again(box, carried, *step.images, reach) if self._thin(box) else carried
+        if not self._thin(box):
+            return carried
+        scale = np.tile(np.divide(self._image.shape[::-1], (self._camera.width, self._camera.height)), 2)
+        return np.asarray(find_again(box * scale, carried * scale, *step.images, _THIN_REACH) / scale)
