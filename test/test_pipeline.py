@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -94,6 +97,11 @@ def test_the_same_input_gives_the_same_output(results):
     again = play(fresh_pipeline(), range(8))[-1]
     np.testing.assert_array_equal(again.depth, results[-1].depth)
     np.testing.assert_array_equal(again.velocity, results[-1].velocity)
+
+
+def test_no_real_frame_waits_for_the_compiler():
+    command = [sys.executable, "-m", "support.late_compiles"]
+    assert subprocess.check_output(command, cwd=Path(__file__).parent, text=True).strip() == "[]"
 
 
 def test_tracks_carry_on_between_boxes():

@@ -1,6 +1,7 @@
 """The CPU back end, on OpenVINO."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ class CpuBackend:
         self.description = f"OpenVINO {openvino.__version__.split('-')[0]}, {self._half}, {processor}"
 
     def load(self, graphs: Mapping[str, Graph]) -> dict[str, Engine]:
-        return {name: self._compile(graph) for name, graph in graphs.items()}
+        with ThreadPoolExecutor() as pool:
+            return dict(zip(graphs, pool.map(self._compile, graphs.values()), strict=True))
 
     def _compile(self, graph: Graph) -> Engine:
         try:

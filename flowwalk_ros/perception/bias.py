@@ -32,16 +32,24 @@ class DisparityBias:
 
     def update(self, points: Array, terms: Array, interval: float) -> None:
         """Take in one frame's still points, and their alignment's `terms` at the camera's fitted motion."""
-        x, y, disparity = points[:, X], points[:, Y], points[:, DISPARITY]
-        shapes = np.broadcast_arrays(*bias_basis(x, y, *self._size))
-        rows = np.vstack([terms[:6], np.multiply(shapes, -terms[SCALE] / disparity), terms[RESIDUAL]])
-        normal = (rows * terms[WEIGHT]) @ rows.T * min(_INDEPENDENT * interval / len(x), 1)
+        rows = np.vstack([terms[:6], _shapes(points, *self._size) * -terms[SCALE], terms[RESIDUAL]])
+        normal = (rows * terms[WEIGHT]) @ rows.T * min(_INDEPENDENT * interval / len(points), 1)
         # The motion was fitted to the same points, so only what it cannot explain is evidence.
         rest = normal[6:, 6:] - normal[6:, :6] @ np.linalg.solve(normal[:6, :6] + np.eye(6), normal[:6, 6:])
         information, kept = rest[:-1, :-1], np.exp(-interval / _MEMORY)
         self._information = kept * self._information + information
         self._evidence = kept * self._evidence + information @ self.coefficients - rest[:-1, -1]
         self.coefficients = np.linalg.solve(self._information + self._prior, self._evidence)
+
+
+@compiled
+def _shapes(points: Array, width: int, height: int) -> Array:
+    """For each term and point, the share by which a unit of that term changes the point's disparity."""
+    shapes = np.empty((TERMS, len(points)))
+    for n in range(len(points)):
+        for term, value in enumerate(bias_basis(points[n, X], points[n, Y], width, height)):
+            shapes[term, n] = value / points[n, DISPARITY]
+    return shapes
 
 
 @compiled

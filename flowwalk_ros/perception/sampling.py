@@ -53,8 +53,8 @@ def still_pixel(
 
 
 @inlined
-def bias_basis(x: Any, y: Any, width: int, height: int) -> tuple[Any, ...]:
-    """The smooth shapes that `bias.py` weighs, at one pixel or at arrays of them."""
+def bias_basis(x: float, y: float, width: int, height: int) -> tuple[float, ...]:
+    """The smooth shapes that `bias.py` weighs, at one pixel."""
     u, v = 2 * x / width - 1, 2 * y / height - 1
     return 1.0, u, u * u, u * u * u, v, u * v
 

@@ -99,10 +99,13 @@ class Session:
 def _warm_up(pipeline: Pipeline) -> None:
     """Run every stage once, so that no real frame waits for a compiler or for a CUDA graph's capture."""
     camera, settings = pipeline.camera, pipeline.settings
-    pipeline.settings = replace(Settings(), min_confidence=0)
-    box = Detection((0.3 * camera.width, 0.3 * camera.height, 0.6 * camera.width, 0.7 * camera.height), 1, "car")
+    pipeline.settings = replace(Settings(), min_confidence=0, min_speed=0)
+    box = Detection((0.3 * camera.width, 0.4 * camera.height, 0.6 * camera.width, 0.6 * camera.height), 1, "car")
     for frame in range(3):
         left, right = (noise_pattern(camera.width, camera.height, 2 + frame + shift, 2) for shift in (0, 12))
+        if frame == 2:  # the box's rows match nothing before them, which sets off the search
+            rows = slice(int(box.box[1]), int(box.box[3]))
+            left[rows], right[rows] = left[rows][::-1], right[rows][::-1]
         result = pipeline.step(left, right if camera.baseline else None, frame * 100_000_000, [box])
     np.size(result.scene_flow), np.size(result.velocity)
     pipeline.settings = settings
