@@ -101,9 +101,9 @@ def _warm_up(pipeline: Pipeline) -> None:
     camera, settings = pipeline.camera, pipeline.settings
     pipeline.settings = replace(Settings(), min_confidence=0, min_speed=0)
     box = Detection((0.3 * camera.width, 0.4 * camera.height, 0.6 * camera.width, 0.6 * camera.height), 1, "car")
-    for frame in range(3):
+    for frame in range(4):
         left, right = (noise_pattern(camera.width, camera.height, 2 + frame + shift, 2) for shift in (0, 12))
-        if frame == 2:  # the box's rows match nothing before them, which sets off the search
+        if frame == 3:  # the box's rows match nothing before them, which sets off the search
             rows = slice(int(box.box[1]), int(box.box[3]))
             left[rows], right[rows] = left[rows][::-1], right[rows][::-1]
         result = pipeline.step(left, right if camera.baseline else None, frame * 100_000_000, [box])
