@@ -302,7 +302,9 @@ def test_propagate_carries_keypoints(run, frames, tmp_path):
         )
     )
     inside = ((truth > 0) & (truth < (768, 256))).all(1)
-    assert (np.linalg.norm(found - truth, axis=1)[inside] < 5).mean() > 0.7
+    correct = np.linalg.norm(found - truth, axis=1)[inside] < 5
+    print(f"PCK at 5 px: {correct.sum()} of {len(correct)}")
+    assert correct.mean() > 0.7
 
 
 def test_the_benchmark_reports_ratios_and_accuracy(run, tmp_path):

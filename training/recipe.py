@@ -42,6 +42,7 @@ class Stage(BaseModel):
     batch: PositiveInt = 4  # for each process
     crop: tuple[_Side, _Side] = (384, 192)
     real_share: _Share = 0
+    veiled_share: _Share = 0  # of the crops for `matches`, seen through fog or flare
     crowded: bool = False  # take the recipe's crowded renders instead of the others
     outline_weight: NonNegativeFloat = 0  # added to the weight of disparities on the near side of an edge
     drop_hollows: bool = False  # leave out real labels that lie behind their surroundings, as glass makes them

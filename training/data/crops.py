@@ -97,6 +97,19 @@ class Light:
         return np.rint(lit + noise).clip(0, 255)
 
 
+def veiled(crop: Example, rng: np.random.Generator) -> Example:
+    """A `match_crop` behind fog or flare: little contrast, under a glow that differs between the views."""
+    height, width = crop["left"].shape[1:]
+    contrast, level, glow = rng.uniform(0.12, 0.6), rng.uniform(0, 0.6), rng.normal(0, 1, (2, 4))
+
+    def seen(image: Array) -> Array:
+        veil = 255 * (1 - contrast) * level * np.exp(0.25 * glow + rng.normal(0, 0.06, glow.shape))
+        veil = cv2.resize(veil.astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
+        return np.rint(contrast * image + veil + 2 * rng.random(image.shape, np.float32) - 1).clip(0, 255)
+
+    return crop | {name: seen(crop[name]) for name in ("left", "right", "other")}
+
+
 def _halved(image: Array) -> Array:
     return cv2.resize(image.astype(np.float32), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 

@@ -38,6 +38,18 @@ stages:
     crowded: true
     outline_weight: 1.5
     drop_hollows: true
+  - name: fog
+    steps: 4400
+    tasks: [matches, matches, matches, matches, matches, matches, matches, matches, matches, matches, clips]
+    losses: {stereo: 1.5, flow: 1, descriptor: 0.5, cycle: 0.3, flow_smoothness: 2, feature: 0.5, census: 10, boundary: 0.3}
+    learning_rate: 0.0007
+    batch: 3
+    crop: [512, 256]
+    real_share: 0.35
+    veiled_share: 0.25
+    crowded: true
+    outline_weight: 1.5
+    drop_hollows: true
   - name: crowds
     steps: 3600
     tasks: [objects, objects, objects, objects, objects, objects, objects, objects, motion]

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from ..data.corpus import Corpus
-from ..data.crops import Example, match_crop
+from ..data.crops import Example, match_crop, veiled
 from ..data.weak_labels import without_hollows
 from ..losses.descriptors import hinge_sd_loss
 from ..losses.labels import flow_loss, stereo_loss
@@ -18,7 +18,7 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
     crop = match_crop(corpus.real(rng) if real else corpus.render(rng), lesson.stage.crop, rng)
     if real and lesson.stage.drop_hollows:
         crop["disparity"][0] = without_hollows(crop["disparity"][0])
-    return crop
+    return veiled(crop, rng) if lesson.stage.veiled_share and rng.uniform() < lesson.stage.veiled_share else crop
 
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
