@@ -84,8 +84,8 @@ class Inputs:
         own = [boxes for when, boxes in due if when >= stamp - self._tolerance_ns]
         late = [entry for entry in due if entry[0] < stamp - self._tolerance_ns]
         # A stamp between frames may be one that was lost on the way. Many such stamps are made up.
-        stray = [when for when, _ in late if min(abs(when - seen) for seen in recent or [stamp]) > self._tolerance_ns]
-        if stray or len(waiting) == self._boxes.maxlen:
+        overdue = late + waiting[:1] * (len(waiting) == self._boxes.maxlen)
+        if any(min(abs(when - seen) for seen in recent or [stamp]) > self._tolerance_ns for when, _ in overdue):
             self._stray_boxes_at = time.monotonic()
         return own[-1] if own else None, late
 

@@ -29,6 +29,7 @@ def test_the_demo_publishes_markers_restarts_a_dead_node_and_ends_on_ctrl_c(benc
         ]
 
     bench.wait(the_car_ahead)
+    assert "stamp of no image" not in bench.log, "boxes that pile up while the node loads are no fault"
     assert {"scene_flow_node", "tracking_node"} <= set(bench.node.get_node_names())
     os.kill(int(re.search(r"perception-\d+\]: process started with pid \[(\d+)", bench.log)[1]), signal.SIGKILL)
     bench.wait(lambda: len(re.findall(r"perception-\d+\]: process started", bench.log)) == 2)

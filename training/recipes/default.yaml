@@ -38,6 +38,13 @@ stages:
     crowded: true
     outline_weight: 1.5
     drop_hollows: true
+  - name: crowds
+    steps: 5400
+    tasks: [objects, objects, objects, objects, objects, objects, objects, objects, motion]
+    losses: {mask: 1, object_flow: 0.2, box_photometric: 0.5, frame_photometric: 1, geometric: 0.05, motion_smoothness: 0.5}
+    learning_rate: 0.002
+    crop: [640, 256]
+    crowded: true
   - name: fog
     steps: 4400
     tasks: [matches, matches, matches, matches, matches, matches, matches, matches, matches, matches, clips]
@@ -50,10 +57,3 @@ stages:
     crowded: true
     outline_weight: 1.5
     drop_hollows: true
-  - name: crowds
-    steps: 3600
-    tasks: [objects, objects, objects, objects, objects, objects, objects, objects, motion]
-    losses: {mask: 1, object_flow: 0.2, box_photometric: 0.5, frame_photometric: 1, geometric: 0.05, motion_smoothness: 0.5}
-    learning_rate: 0.002
-    crop: [640, 256]
-    crowded: true
