@@ -5,6 +5,7 @@ from support.street import CAMERA, view
 
 from flowwalk_ros.perception.camera import rigid, transform
 from flowwalk_ros.perception.images import grey
+from flowwalk_ros.street.crowding import crowded
 from flowwalk_ros.street.layouts import random_street
 from flowwalk_ros.street.scene import Arc, Body, Finish, Part, Scene
 from flowwalk_ros.street.textures import procedural_atlas
@@ -16,9 +17,10 @@ def mismatch(image, other, flow):
     return np.nanmean(np.minimum(np.abs(warped - grey(image)), 10))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(5))
 def test_images_agree_best_at_the_true_disparity_and_flow(seed):
     scene = random_street(CAMERA, np.random.default_rng(seed), procedural_atlas())
+    scene = crowded(scene, np.random.default_rng(seed)) if seed > 2 else scene
     now, later = scene.view(0), scene.view(0.1)
     stereo = np.dstack([-CAMERA.focal_baseline / now.depth, np.zeros_like(now.depth)])
     for other, flow in ((now.right, stereo), (later.left, now.flow_to(later))):

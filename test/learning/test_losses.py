@@ -67,6 +67,14 @@ def test_label_losses(model, features):
     assert lowest_at_truth(lambda change: labels.stereo_loss(stereo, tensor(DISPARITY, 2) + change), (1, -1))
     assert lowest_at_truth(lambda change: labels.flow_loss(walk, tensor(FLOW, 4) + change))
     assert labels.stereo_loss(stereo, tensor(DISPARITY, 2) * np.nan) == 0
+    assert lowest_at_truth(lambda change: labels.stereo_loss(stereo, tensor(DISPARITY, 2) + change, 1.5), (1, -1))
+
+
+def test_the_outline_weight_counts_a_thin_thing_for_more_and_a_flat_wall_the_same(model, features):
+    stereo, wall = model.stereo(features[0], features[1], 1), torch.full((1, 1, 128, 384), 10.0)
+    assert labels.stereo_loss(stereo, wall, 2).item() == pytest.approx(labels.stereo_loss(stereo, wall).item())
+    with_pole = tensor(DISPARITY, 2).index_fill(3, torch.arange(200, 204), 120)
+    assert labels.stereo_loss(stereo, with_pole, 2) > 1.05 * labels.stereo_loss(stereo, with_pole)
 
 
 def test_stereo_photometric_loss():

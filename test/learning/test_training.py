@@ -19,7 +19,7 @@ from flowwalk_ros.perception.images import grey
 from flowwalk_ros.recordings.street import street_recording
 from flowwalk_training.ablations import distractors
 from flowwalk_training.data.corpus import Sources, prepare_corpus
-from flowwalk_training.data.crops import match_crop
+from flowwalk_training.data.crops import match_crop, veiled
 from flowwalk_training.data.store import load_example
 from flowwalk_training.data.weak_labels import checked_disparity, checked_flow
 from flowwalk_training.loop import Batches, StageModule, fit
@@ -234,6 +234,22 @@ def test_two_processes_train_together(run, kitti, tmp_path):
 def test_a_bad_recipe_names_its_fault(tmp_path, stage, cause):
     with pytest.raises(InputError, match=cause):
         read_recipe(str(recipe(tmp_path, stage)))
+
+
+def test_fog_takes_contrast_and_leaves_the_picture_and_its_labels(corpus):
+    crop = match_crop(load_example(corpus.rendered[0]), (384, 192), np.random.default_rng(0))
+    foggy = veiled(crop, np.random.default_rng(0))
+    clear, dim = (np.diff(example["left"]).ravel() for example in (crop, foggy))
+    assert dim.std() < 0.65 * clear.std()
+    assert np.corrcoef(clear, dim)[0, 1] > 0.8
+    assert foggy["disparity"] is crop["disparity"]
+
+
+def test_a_stage_names_the_renders_that_it_lacks(fails, tmp_path):
+    (tmp_path / "recipe.yaml").write_text(
+        "stages: [{name: a, steps: 1, tasks: [objects], losses: {mask: 1}, crowded: true}]"
+    )
+    assert "`crowded_renders: 0`" in fails("train", "--recipe", tmp_path / "recipe.yaml", "--out", tmp_path / "run")
 
 
 def test_adapting_needs_a_recording(fails, tmp_path):

@@ -1,4 +1,4 @@
-# Adapts the weights to a new rig from its own unlabelled video: about 15 minutes on a CPU.
+# Adapts the weights to a new rig from its own unlabelled video: about 15 minutes on one core.
 # Renders stay in the mix, since they alone teach outlines, glass and sky.
 start: default
 crowded_renders: 300
