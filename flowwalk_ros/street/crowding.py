@@ -89,7 +89,9 @@ def _polished(props: Props, body: Body) -> Body:
         return body
     between, (low, high) = props.between, body.extent
     picture = props.finish(int(props.rng.choice([LEAVES, WINDOWS])), (1, 1, 1), 1, 1, photo=0.7).texture
-    shine = {"picture": picture, "bulge": between(0, 0.5) * between()} if between() < 0.8 else {}
-    parts = [replace(part, finish=replace(part.finish, **shine)) for part in body.parts]
+    parts = body.parts
+    if between() < 0.8:
+        bulge = between(0, 0.5) * between()
+        parts = [replace(part, finish=replace(part.finish, picture=picture, bulge=bulge)) for part in parts]
     dark, size = props.finish(GRAIN, (0.04,) * 3, 80, 0.3), high - low
     return replace(body, parts=[*parts, Part((0, -between(0.2, 0.3), 0), (size[0] * 0.72, 0.3, size[2] * 0.75), dark)])

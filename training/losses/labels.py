@@ -38,7 +38,7 @@ def stereo_loss(estimate: StereoEstimate, disparity: Tensor, outline_weight: flo
     width = 2 * disparity.shape[-1]
     total = disparity.new_zeros(())
     farthest = -functional.max_pool2d(-disparity.nan_to_num(1e4), 5, 1, 2)
-    weights_by_cell = 1 + outline_weight * (disparity - farthest > 3)
+    weights_by_cell = 1 + outline_weight * (disparity - farthest > 3).float()
 
     def weighted_labels(grid: Tensor) -> tuple[Tensor, Tensor]:
         truth, known = labels_on(disparity, grid)
