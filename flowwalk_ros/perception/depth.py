@@ -11,7 +11,8 @@ from .camera import Camera
 from .sampling import at_pixel, bilinear
 
 # On a logarithmic scale, a change of exposure is an offset, which the band-pass removes.
-_LOG_BRIGHTNESS = (np.log(np.arange(256) + 20.0) * 60).astype(np.float32)
+_STEP = 1 / 400  # the filters run in 16 bits, which is quicker than in floats
+_LOG_BRIGHTNESS = (np.log1p(np.arange(256) / 20) * 60 / _STEP).round().astype(np.uint16)
 _TILE = 8  # cells of the disparity map
 _MIN_AGREEMENT = 0.3
 MIN_DISPARITY = 0.7  # pixels; anything farther cannot be told from the horizon
@@ -38,9 +39,13 @@ def band_passed(left: Array, right: Array) -> Detail:
         full = cv2.GaussianBlur(cv2.LUT(image, _LOG_BRIGHTNESS), (3, 3), 0)
         half = cv2.pyrDown(full)
         # The fine band is narrow, so that little of the background reaches into an object's outline.
-        cv2.addWeighted(full, 1.5, cv2.pyrUp(half, fine[eye], (width, height)), -1.5, 0, fine[eye])
-        cv2.subtract(half, cv2.resize(cv2.pyrDown(cv2.pyrDown(half)), half.shape[::-1]), coarse[eye])
+        _difference(full, cv2.pyrUp(half, None, (width, height)), 1.5 * _STEP, fine[eye])
+        _difference(half, cv2.resize(cv2.pyrDown(cv2.pyrDown(half)), half.shape[::-1]), _STEP, coarse[eye])
     return fine, coarse
+
+
+def _difference(sharp: Array, blurred: Array, gain: float, out: Array) -> None:
+    cv2.addWeighted(sharp, gain, blurred, -gain, 0, out, cv2.CV_32F)
 
 
 def trusted_stereo(
