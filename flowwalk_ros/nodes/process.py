@@ -1,5 +1,6 @@
 """The life of a node's process: start, spin, and a prompt, quiet end."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -19,6 +20,7 @@ from .launch_plan import CANNOT_START
 from .worker import Worker
 
 _FAILED = 1
+_M_ARENA_MAX = -8
 
 
 class Application(Protocol):
@@ -38,6 +40,7 @@ class _RosLog(logging.Handler):
 
 
 def run(create: Callable[[], Application]) -> NoReturn:
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # or every thread keeps its own freed images
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     logger = logging.getLogger("flowwalk_ros")
     logger.addHandler(_RosLog())
