@@ -28,7 +28,7 @@ class Quality:
     fine_walk: bool
 
 
-QUALITIES = {"fast": Quality(350_000, 1.0, 1, False), "accurate": Quality(960_000, 1.2, 2, True)}
+QUALITIES = {"fast": Quality(320_000, 1.0, 1, False), "accurate": Quality(960_000, 1.2, 2, True)}
 
 
 def working_size(width: int, height: int, quality: str) -> tuple[int, int]:

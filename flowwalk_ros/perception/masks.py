@@ -8,7 +8,7 @@ from ..arrays import Array, compiled, inlined
 from ..engines.models import CROP_MARGIN, CROP_SIDE
 from .sampling import at_pixel, bilinear
 
-_THRESHOLD = -0.9  # below even odds, since an outline that is in doubt costs less drawn too wide
+_THRESHOLD = -0.5  # below even odds, since an outline that is in doubt costs less drawn too wide
 _NEARNESS = 10.0  # logits that an object gains over another by being e times nearer
 
 
