@@ -87,10 +87,11 @@ def measure_motion(
 
     previous = past = pasts[0]
     last = fit(previous, *guesses[::-1], np.zeros(3))
-    if last.fitting < _POOR_FITTING and rigid:
-        view = previous.past_from_current
+    if last.fitting < (_POOR_FITTING if rigid else _MIN_FITTING):  # limbs never fit well
+        view, fastest = previous.past_from_current, 30.0 if rigid else 8.0
         found = fit(
-            previous, search_velocity(points, previous.detail[1], intrinsics, view, pivot, ground.axes, previous.age)
+            previous,
+            search_velocity(points, previous.detail[1], intrinsics, view, pivot, ground.axes, previous.age, fastest),
         )
         # Among so many motions, one fits a little better by chance.
         last = found if found.fitting > max(last.fitting + 0.12, 0.5) else last

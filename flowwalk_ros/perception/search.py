@@ -7,25 +7,31 @@ from .points import BIAS, BRIGHTNESS
 from .sampling import moved, unsigned
 
 _POINTS = 48
-_FASTEST = 30.0  # m/s
 _ALONG_STEPS, _MOST_SHIFTS = 5, 70  # to each side
 _WORST = 6.0  # of band-passed brightness
 
 
 @compiled
 def search_velocity(
-    points: Array, coarse: Array, intrinsics: tuple[float, ...], view: Array, pivot: Array, axes: Array, span: float
+    points: Array,
+    coarse: Array,
+    intrinsics: tuple[float, ...],
+    view: Array,
+    pivot: Array,
+    axes: Array,
+    span: float,
+    fastest: float,
 ) -> Array:
     """The velocity under which `points` look most like the half-size detail of the frame `span` seconds ago.
 
-    `view` takes still points to that frame, and `axes` are the ground's.
+    `view` takes still points to that frame, and `axes` are the ground's. `fastest` bounds each component.
     """
     fx, fy, cx, cy, focal_baseline = intrinsics
     step = 2 * pivot[2] / fx  # metres across the view that make one cell
-    shifts = min(int(_FASTEST * span / step), _MOST_SHIFTS)
+    shifts = min(int(fastest * span / step), _MOST_SHIFTS)
     best, lowest = np.zeros(3), np.inf
     for along in range(-_ALONG_STEPS, _ALONG_STEPS + 1):
-        ahead, costs = along * _FASTEST * span / _ALONG_STEPS, np.zeros(2 * shifts + 1)
+        ahead, costs = along * fastest * span / _ALONG_STEPS, np.zeros(2 * shifts + 1)
         for n in range(0, len(points), len(points) // _POINTS + 1):
             x, y, z = moved(
                 view,

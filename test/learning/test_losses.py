@@ -30,6 +30,11 @@ LEFT, RIGHT, PREVIOUS = (grey(image) for image in (NOW.left, NOW.right, BEFORE.l
 DISPARITY, FLOW, BACK = CAMERA.focal_baseline / NOW.depth, NOW.flow_to(BEFORE), BEFORE.flow_to(NOW)
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="module")
 def model():
     return Model.load("default").requires_grad_(False)
