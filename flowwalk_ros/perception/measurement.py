@@ -124,7 +124,15 @@ def _measure(
             points = upper if len(upper) >= MIN_POINTS else points
         in_view = time - (track.in_view_since or 0)
         motion = measure_motion(
-            camera, points, track.rigid, cuboid.centre, around.ground, pasts, [guess, *expected], in_view
+            camera,
+            points,
+            track.rigid,
+            cuboid.centre,
+            around.ground,
+            pasts,
+            [guess, *expected],
+            track.yaw_rate,
+            in_view,
         )
         if motion and track.walks:
             motion = replace(motion, covariance=motion.covariance + _GAIT**2 * np.eye(3))

@@ -63,11 +63,13 @@ def measure_motion(
     ground: Ground,
     pasts: list[Past],
     guesses: list[Array],
+    turning: float,
     age: float,
 ) -> Motion | None:
     """Align with the previous frame from each guess and from rest, or else by search; then over a longer span.
 
-    Only a `rigid` object is allowed to turn. `age` is how long it has been in view.
+    Only a `rigid` object is allowed to turn, and its first start is `turning` at the track's yaw rate.
+    `age` is how long it has been in view.
     """
     pivot, down, intrinsics = _centroid(points), ground.axes[1], camera.intrinsics
     climb = 0.15 + 0.04 * max(math.hypot(*guess) for guess in guesses) if ground.seen else 10.0
@@ -75,7 +77,7 @@ def measure_motion(
 
     def fit(past: Past, *velocities: Array) -> _Fit:
         starts, view = np.zeros((len(velocities), 6)), past.past_from_current
-        starts[:, :3] = velocities
+        starts[:, :3], starts[0, 3:] = velocities, -turning * down
         prior = _prior(down, past.age, climb, usual_yaw)
         twist, information, cost, fitting = align(
             points, *past.detail, intrinsics, view, starts * -past.age, pivot, prior, _INDEPENDENT
@@ -104,15 +106,19 @@ def measure_motion(
     # exact over one frame already, so the two fits are weighed against each other in each direction.
     noise = _DISPARITY_CHANGE_ERROR * 2 * pivot[2] ** 2 / camera.focal_baseline
     wanted = min(max(math.sqrt(2 * noise / _ACCELERATION), _SHORTEST_SPAN), age + 1e-3)
-    earlier = min(pasts, key=lambda candidate: abs(candidate.age - wanted))
-    if earlier is not previous:
+    # A fast camera that fails over the wanted span still gets the one that a slow camera has.
+    for span, needed in ((wanted, 0.7 * last.fitting), (min(wanted, _SHORTEST_SPAN), 0)):
+        earlier = pasts[np.argmin([abs(candidate.age - span) for candidate in pasts])]
+        if earlier is previous:
+            break
         longer = fit(earlier, *guesses[1:], velocity)
-        if longer.fitting > max(_MIN_FITTING, 0.7 * last.fitting):
+        if longer.fitting > max(_MIN_FITTING, needed):
             past, best = earlier, longer
             lag = _ACCELERATION * (earlier.age - previous.age) / 2
             # The next frames measure much of the same span again, so this one counts for less.
             repeated = longer.covariance * math.sqrt(earlier.age / previous.age)
             velocity, covariance = _fused(velocity, covariance, longer.velocity, repeated, lag**2)
+            break
     if not covariance.trace() < _USELESS**2:
         return None
 

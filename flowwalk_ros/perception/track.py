@@ -99,6 +99,11 @@ class Track:
     def velocity(self) -> Array | None:
         return None if self._filter is None else self._filter[0][:3]
 
+    @property
+    def yaw_rate(self) -> float:
+        """The filter's best guess, however vague."""
+        return 0.0 if self._filter is None else float(self._filter[0][3])
+
     def predict(self, interval: float) -> None:
         if self._filter and self.position is not None and self.axes is not None:
             self.position = self.position + self._filter[0][:3] * interval
