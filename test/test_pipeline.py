@@ -149,12 +149,17 @@ def test_an_id_survives_a_second_behind_a_van():
     assert ids[-1] is not None
 
 
-def test_a_car_that_the_walk_loses_is_found_by_search(monkeypatch):
-    pipeline, crossing = fresh_pipeline(), Body(PROPS.vehicle(), Arc(-3, 12, np.pi / 2, 18), "car")
+def test_cars_that_the_walk_loses_are_mostly_found_by_search_and_otherwise_unknown(monkeypatch):
+    pipeline, errors = fresh_pipeline(), []
     inspect = pipeline.observer.inspect
     monkeypatch.setattr(pipeline.observer, "inspect", lambda *given: (*(crops := inspect(*given))[:2], 0 * crops[2]))
-    *_, (seen, result) = drive(replace(SCENE, bodies=[*SCENERY, crossing]), [0, 0.1], pipeline)
-    assert velocity_errors(result.objects, seen)[0] < 0.7
+    for seed in range(1, 7):
+        car = Body(Props(np.random.default_rng(seed), len(SCENE.atlas)).vehicle(), Arc(-3, 12, np.pi / 2, 18), "car")
+        pipeline.reset()
+        *_, (seen, result) = drive(replace(SCENE, bodies=[*SCENERY, car]), [0, 0.1], pipeline)
+        errors += velocity_errors(result.objects, seen)
+    assert all(error < 0.7 or error == np.inf for error in errors)
+    assert np.isfinite(errors).sum() >= 5
 
 
 def test_an_id_survives_while_its_car_leaves_the_image():

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from flowwalk_ros.arrays import Array
-from flowwalk_ros.engines.models import working_size
+from flowwalk_ros.engines.models import SIZE_STEP
 from flowwalk_ros.evaluation.metrics import Tally, errors
 from flowwalk_ros.perception.images import grey, resized
 from flowwalk_ros.recordings.kitti_benchmark import BenchmarkScene, benchmark_scenes, decode_disparity, decode_flow
@@ -85,7 +85,8 @@ def _score(model: Model, scenes: list[BenchmarkScene], stereo: bool, regress: bo
         left = scene.image(0, 10)
         if stored is None or other is None or left is None:
             continue
-        full, size = left.shape[1::-1], working_size(left.shape[1], left.shape[0], "accurate")
+        full = left.shape[1::-1]
+        size = round(full[0] / SIZE_STEP) * SIZE_STEP, round(full[1] / SIZE_STEP) * SIZE_STEP
         scale, (source, target, darker) = np.divide(full, size), _features(model, size, left, other, other // 5 * 3)
         if stereo:
             disparity, truth = (
