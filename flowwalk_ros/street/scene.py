@@ -23,7 +23,7 @@ _FAR = 1e6
 
 @dataclass(frozen=True)
 class Finish:
-    """A surface. `raycast.SOLID` describes the fields."""
+    """A surface. `raycast_kernels.Solid` describes the fields."""
 
     colour: Vector
     texture: int
@@ -119,7 +119,7 @@ class Scene:
         angles = np.outer([part.swing for part in self._parts], (math.sin(6 * time), 0, 0))
         swings = np.tile(np.eye(4), (len(angles), 1, 1))
         swings[:, :3, :3] = Rotation.from_rotvec(angles).as_matrix()
-        swings[:, :3, 3] = (swings[:, :3, 1] - (0, 1, 0)) * self.solids["half"][:, 1:2]
+        swings[:, :3, 3] = (swings[:, :3, 1] - (0, 1, 0)) * self.halves[:, 1:2]
         bodies = np.array([body.arc.world_from_body(time) for body in self.bodies])
         return np.asarray(bodies[self.owners] @ self._body_from_parts @ swings)
 
@@ -127,6 +127,11 @@ class Scene:
     def owners(self) -> Array:
         """The body of each part."""
         return np.repeat(np.arange(len(self.bodies)), [len(body.parts) for body in self.bodies])
+
+    @cached_property
+    def halves(self) -> Array:
+        """Half the size of each part."""
+        return np.array([part.size for part in self._parts]) / 2
 
     @cached_property
     def solids(self) -> Array:
@@ -152,17 +157,16 @@ class View:
         self.world_from_camera = scene.world_from_camera(time)
         self.camera_from_parts = np.linalg.inv(self.world_from_camera) @ scene.world_from_parts(time)
         self._stage = self._staged(0)
-        self._nearest, depth = self._cast(self._stage)
-        self.depth: Array = depth.astype(np.float32)  # infinite for the sky
+        self._nearest, self.depth = nearest_solids(self._stage, self.camera)  # depth is infinite for the sky
 
     @cached_property
     def left(self) -> Array:
-        return paint(self._stage, self.camera.intrinsics, self._nearest)
+        return paint(self._stage, self.camera, self._nearest)
 
     @cached_property
     def right(self) -> Array:
         stage = self._staged(self.camera.baseline or 0)
-        return paint(stage, self.camera.intrinsics, self._cast(stage)[0])
+        return paint(stage, self.camera, nearest_solids(stage, self.camera)[0])
 
     @cached_property
     def instances(self) -> Array:
@@ -201,9 +205,6 @@ class View:
     def flow_to(self, other: "View") -> Array:
         return self.camera.project(self.points_in(other)) - self.camera.pixels()
 
-    def _cast(self, stage: Stage) -> tuple[Array, Array]:
-        return nearest_solids(stage, self.camera.intrinsics, self.camera.width, self.camera.height)
-
     def _staged(self, shift: float) -> Stage:
         scene, left_from_eye = self.scene, rigid((0, 0, 0), (shift, 0, 0))
         eye_from_parts = np.linalg.inv(left_from_eye) @ self.camera_from_parts
@@ -212,7 +213,7 @@ class View:
         return Stage(
             scene.solids,
             np.linalg.inv(eye_from_parts),
-            _bounds(self.camera, eye_from_parts, scene.solids["half"]),
+            _bounds(self.camera, eye_from_parts, scene.halves),
             self.world_from_camera @ left_from_eye,
             np.array(shadows, float).reshape(-1, 6),
             scene.atlas,
