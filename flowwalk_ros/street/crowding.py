@@ -10,9 +10,9 @@ from .scene import Arc, Body, Part, Scene
 from .textures import GRAIN, LEAVES, PANELS, WINDOWS
 
 
-def crowded(scene: Scene, rng: np.random.Generator) -> Scene:
+def crowded(scene: Scene, rng: np.random.Generator, props: Props | None = None) -> Scene:
     """A random street with more in it, in harder light."""
-    props, between = Props(rng, len(scene.atlas)), rng.uniform
+    props, between = props or Props(rng, len(scene.atlas)), rng.uniform
     added: list[Body] = []
     for side in (-1, 1):
         kerb = side * between(2.2, 7)

@@ -46,9 +46,9 @@ def busy_street(camera: Camera, count: int) -> Scene:
     return replace(demo, bodies=bodies)
 
 
-def random_street(camera: Camera, rng: np.random.Generator, atlas: Array) -> Scene:
+def random_street(camera: Camera, rng: np.random.Generator, atlas: Array, props: Props | None = None) -> Scene:
     """Anything from a motorway to a cluttered yard, meant to be seen for a moment around time 0."""
-    props, between = Props(rng, len(atlas)), rng.uniform
+    props, between = props or Props(rng, len(atlas)), rng.uniform
     left, right = -between(2, 12), between(2, 8)
     bodies = _scenery(props, left, right, reach=between(60, 130), built_up=between(0, 1.2))
     taken = [(0.0, 0.0, 2.0)]

@@ -9,6 +9,7 @@ from .raycast import Vector
 from .scene import Finish, Part
 from .textures import BRICKS, CLOUD, GRAIN, KINDS, LEAVES, PANELS, VARIANTS, WINDOWS
 
+VEHICLE_SIZES = {"car": (1.75, 1.47, 4.2), "van": (1.9, 2.0, 4.9), "truck": (2.4, 3.1, 8.0)}  # width, height, length
 _BALL: Vector = (1, 1, 1)
 _UPRIGHT: Vector = (1, 0, 1)
 _WHEEL: Vector = (0, 1, 1)
@@ -34,8 +35,7 @@ class Props:
     def vehicle(self, kind: str = "car", colour: Vector | None = None) -> list[Part]:
         """A "car", "van" or "truck"."""
         between = self.between
-        usual = {"car": (1.75, 1.47, 4.2), "van": (1.9, 2.0, 4.9), "truck": (2.4, 3.1, 8.0)}[kind]
-        width, height, length = np.array(usual) * between(0.9, 1.1, 3)
+        width, height, length = np.array(VEHICLE_SIZES[kind]) * between(0.9, 1.1, 3)
         paint = self.finish(PANELS, colour or self.colour(0.03, 1.0, 0.8), 70, 0.16, photo=0.4)
         paint = replace(paint, gloss=between(0.02, 0.35))
         glass = replace(self.finish(CLOUD, self.colour(0.04, 0.2, 0.2), 60, 0.5), gloss=between(0.1, 0.6))

@@ -15,7 +15,8 @@ from . import raycast_kernels as kernels
 
 Vector = tuple[float, float, float]
 SKY: int = kernels.SKY
-SOLID = np.dtype(kernels.Solid.numpy_dtype())
+NO_SKIN: int = kernels.NO_SKIN
+SOLID = np.dtype(kernels.Solid.numpy_dtype())  # type: ignore[attr-defined]
 _PREPARING = Lock()  # Warp compiles at the first launch, which two threads must not do at once
 
 
@@ -25,17 +26,27 @@ class Stage(NamedTuple):
     solids: Array  # of SOLID; the first is the ground
     solid_from_camera: Array  # (P, 4, 4)
     bounds: Array  # (P, 4): x_min, y_min, x_max, y_max, in pixels
+    closest: Array  # (P,): no point of the solid has less depth
     world_from_camera: Array
     shadows: Array  # (N, 6): x, z, cosine and sine of the heading, half width, half length
     atlas: Array
     light: Array  # the sun's direction in the world (3), ambient share, sky brightness, dappling, cloud tile
+    faces: Array  # these two as in `meshes.MeshStore`
+    skins: Array
 
 
 def nearest_solids(stage: Stage, camera: Camera) -> tuple[Array, Array]:
     """Which solid each pixel's centre sees, and at what depth."""
     shape = camera.height, camera.width
     nearest, depth = np.full(shape, SKY, np.int32), np.full(shape, np.inf, np.float32)
-    arrays = _shared(stage.bounds.astype(np.int32), wp.vec4i), _shared(nearest, wp.int32), _shared(depth, wp.float32)
+    in_view = np.flatnonzero((stage.bounds[:, 2:] > stage.bounds[:, :2]).all(1))
+    arrays = (
+        _shared(in_view[np.argsort(stage.closest[in_view])].astype(np.int32), wp.int32),
+        _shared(stage.closest.astype(np.float32), wp.float32),
+        _shared(stage.bounds.astype(np.int32), wp.vec4i),
+        _shared(nearest, wp.int32),
+        _shared(depth, wp.float32),
+    )
     _run(kernels.nearest_solids, camera.height, _world(stage, camera), *arrays)
     return nearest, depth
 
@@ -65,6 +76,7 @@ def _world(stage: Stage, camera: Camera) -> Any:
     world.world_from_camera = wp.mat44(stage.world_from_camera)
     world.shadows = _shared(stage.shadows.astype(np.float32), wp.float32)
     world.atlas = _shared(stage.atlas, wp.float32)
+    world.faces, world.skins = _shared(stage.faces, wp.mat33), _shared(stage.skins, wp.float32)
     world.sun, world.cloud = wp.vec3(stage.light[:3]), int(stage.light[6])
     world.ambient, world.sky, world.dappling = stage.light[3:6].tolist()
     world.focal, world.centre = wp.vec2(camera.intrinsics[:2]), wp.vec2(camera.intrinsics[2:4])

@@ -1,7 +1,7 @@
 """Warp kernels that cast a ray per pixel at solids of one kind: a tapered box, cut by an ellipsoid.
 
 That one kind makes boxes, wedges, cylinders, balls and rounded car bodies. In its own axes a solid
-spans -1 to 1, and y points down.
+spans -1 to 1, and y points down. A solid that has a mesh is those triangles instead.
 """
 
 # Warp has its own types, and `float(0.0)` is how it declares a variable that a loop changes.
@@ -10,12 +10,11 @@ spans -1 to 1, and y points down.
 
 import warp as wp
 
-from .textures import SIDE
-
 # Unrolled loops would paste the shading in many times, and take several times as long to compile.
 wp.set_module_options({"enable_backward": False, "max_unroll": 0})
 
 SKY = -1
+NO_SKIN = -1
 _NEAR = 0.2  # metres; nothing closer is seen
 _NO_HOLES = -3.0  # a threshold below this opens too few texels to be worth a look-up
 _COARSEST_LEVEL = 6.99
@@ -35,6 +34,10 @@ class Solid:
     holes: float  # the solid is open where its texture is below this
     picture: int  # the tile that it mirrors, or SKY for a soft skyline
     bulge: float  # of a glossy panel, which makes its reflections slide as a car's do
+    mesh: wp.uint64  # the id of a `wp.Mesh`, or 0
+    first_face: int  # of that mesh, in `World.faces`
+    skin: int  # its picture in `World.skins`, or NO_SKIN
+    skin_texels: float  # across one unit of the solid's own axes
 
 
 @wp.struct
@@ -46,6 +49,8 @@ class World:
     world_from_camera: wp.mat44
     shadows: wp.array2d(dtype=float)  # x, z, cosine and sine of the heading, half width, half length
     atlas: wp.array3d(dtype=float)
+    faces: wp.array2d(dtype=wp.mat33)  # each triangle's normals, then its places in the skin; a row for each corner
+    skins: wp.array3d(dtype=float)
     sun: wp.vec3  # its direction in the world
     ambient: float  # the share of the light that is not the sun's
     sky: float  # its brightness
@@ -99,8 +104,9 @@ def _flatten(point: wp.vec3, normal: wp.vec3) -> wp.vec2:
 
 @wp.func
 def _texel(atlas: wp.array3d(dtype=float), tile: int, place: wp.vec2, level: int) -> float:
-    side = SIDE >> level
-    scale, start = float(side) / float(SIDE), 2 * (SIDE - side)
+    full = atlas.shape[1]
+    side = full >> level
+    scale, start = float(side) / float(full), 2 * (full - side)
     x, y = place[0] * scale - 0.5, place[1] * scale - 0.5
     column, row = _floor(x), _floor(y)
     left, right = start + (column & (side - 1)), start + ((column + 1) & (side - 1))
@@ -126,6 +132,7 @@ class Crossing:
     enter: float
     leave: float
     normal: wp.vec3
+    on_skin: wp.vec2
 
 
 @wp.func
@@ -138,6 +145,7 @@ def _cut(crossing: Crossing, origin: wp.vec3, step: wp.vec3, outward: wp.vec3, l
         wp.where(enters, depth, crossing.enter),
         wp.where(rate > 0.0, _least(crossing.leave, depth), crossing.leave),
         wp.where(enters, outward, crossing.normal),
+        wp.vec2(),
     )
 
 
@@ -151,22 +159,35 @@ def _rounded(crossing: Crossing, origin: wp.vec3, step: wp.vec3, radii: wp.vec3)
     closest = start + heading * middle
     inside = 1.0 - wp.dot(closest, closest)
     if inside <= 0.0:
-        return Crossing(wp.inf, 0.0, crossing.normal)
+        return Crossing(wp.inf, 0.0, crossing.normal, wp.vec2())
     reach = wp.sqrt(inside / rate)
     leave = _least(crossing.leave, middle + reach)
     if middle - reach > crossing.enter:
-        return Crossing(middle - reach, leave, wp.cw_mul(closest - heading * reach, radii))
-    return Crossing(crossing.enter, leave, crossing.normal)
+        return Crossing(middle - reach, leave, wp.cw_mul(closest - heading * reach, radii), wp.vec2())
+    return Crossing(crossing.enter, leave, crossing.normal, wp.vec2())
 
 
 @wp.func
-def _hit(solid: Solid, pose: wp.mat44, atlas: wp.array3d(dtype=float), ray: wp.vec3) -> Crossing:
+def _meshed(world: World, solid: Solid, crossing: Crossing, origin: wp.vec3, step: wp.vec3) -> Crossing:
+    """The first triangle within `crossing`."""
+    start = _most(crossing.enter, _NEAR)
+    found = wp.mesh_query_ray(solid.mesh, origin + step * start, step, crossing.leave - start)
+    if not found.result:
+        return Crossing(wp.inf, 0.0, crossing.normal, wp.vec2())
+    shares, face = wp.vec3(found.u, found.v, 1.0 - found.u - found.v), solid.first_face + found.face
+    normal, place = shares * world.faces[face, 0], shares * world.faces[face, 1]
+    normal *= wp.where(wp.dot(normal, step) > 0.0, -1.0, 1.0)
+    return Crossing(start + found.t, wp.inf, normal, wp.vec2(place[0], place[1]))
+
+
+@wp.func
+def _hit(world: World, solid: Solid, pose: wp.mat44, ray: wp.vec3) -> Crossing:
     """Where `ray`, which has z = 1, enters a solid: at infinity if it does not."""
     eye, direction = wp.vec3(pose[0, 3], pose[1, 3], pose[2, 3]), wp.transform_vector(pose, ray)
     shrink = wp.cw_div(wp.vec3(1.0), solid.half)
     origin, step = wp.cw_mul(eye, shrink), wp.cw_mul(direction, shrink)
     side, front, back = solid.taper[0] / 2.0, solid.taper[1] / 2.0, solid.taper[2] / 2.0
-    crossing = Crossing(-wp.inf, wp.inf, wp.vec3(0.0, -1.0, 0.0))
+    crossing = Crossing(-wp.inf, wp.inf, wp.vec3(0.0, -1.0, 0.0), wp.vec2())
     crossing = _cut(crossing, origin, step, wp.vec3(1.0, -side, 0.0), 1.0 - side)
     crossing = _cut(crossing, origin, step, wp.vec3(-1.0, -side, 0.0), 1.0 - side)
     crossing = _cut(crossing, origin, step, wp.vec3(0.0, 1.0, 0.0), 1.0)
@@ -175,12 +196,14 @@ def _hit(solid: Solid, pose: wp.mat44, atlas: wp.array3d(dtype=float), ray: wp.v
     crossing = _cut(crossing, origin, step, wp.vec3(0.0, -back, -1.0), 1.0 - back)
     if crossing.enter < crossing.leave and wp.dot(solid.roundness, solid.roundness) > 0.0:
         crossing = _rounded(crossing, origin, step, solid.roundness)
+    if solid.mesh != wp.uint64(0) and _most(crossing.enter, _NEAR) < crossing.leave:
+        crossing = _meshed(world, solid, crossing, origin, step)
     crossing.normal = wp.cw_mul(crossing.normal, shrink)
     if crossing.enter <= _NEAR or crossing.enter >= crossing.leave:
         crossing.enter = wp.inf
     elif solid.holes > _NO_HOLES:
         place = _flatten(eye + direction * crossing.enter, crossing.normal) * solid.texels
-        if _texel(atlas, solid.texture, place, 2) < solid.holes:
+        if _texel(world.atlas, solid.texture, place, 2) < solid.holes:
             crossing.enter = wp.inf
     return crossing
 
@@ -256,6 +279,9 @@ def _shade(world: World, index: int, ray: wp.vec3, crossing: Crossing) -> wp.vec
     normal, width = _unit(crossing.normal), crossing.enter / world.focal[0]
     facing = wp.abs(wp.dot(normal, sight))
     brightness = _pattern(world, index, point, normal, sight, width)
+    if solid.skin != NO_SKIN:
+        footprint = width * solid.skin_texels * 3.0 / wp.dot(solid.half, wp.vec3(1.0))
+        brightness *= _filtered(world.skins, solid.skin, crossing.on_skin, footprint / wp.sqrt(_most(facing, 0.1)))
     if solid.gloss > 0.0:
         normal = _unit(normal + wp.cw_div(point, solid.half) * solid.bulge)
     turned = wp.transform_vector(wp.transpose(pose), normal)
@@ -267,19 +293,30 @@ def _shade(world: World, index: int, ray: wp.vec3, crossing: Crossing) -> wp.vec
 
 @wp.kernel
 def nearest_solids(
-    world: World, bounds: wp.array(dtype=wp.vec4i), nearest: wp.array2d(dtype=int), depth: wp.array2d(dtype=float)
+    world: World,
+    order: wp.array(dtype=int),
+    closest: wp.array(dtype=float),
+    bounds: wp.array(dtype=wp.vec4i),
+    nearest: wp.array2d(dtype=int),
+    depth: wp.array2d(dtype=float),
 ):
-    """Which solid each pixel's centre sees, and at what depth. One thread takes a row."""
+    """Which solid each pixel's centre sees, and at what depth. One thread takes a row.
+
+    `order` runs from front to back, so most hidden solids are passed over by their `closest` depth alone.
+    """
     row = wp.tid()
-    for index in range(bounds.shape[0]):
+    for turn in range(order.shape[0]):
+        index = order[turn]
         box = bounds[index]
         if box[1] <= row and row < box[3]:
-            solid, pose = world.solids[index], world.solid_from_camera[index]
+            solid, pose, front = world.solids[index], world.solid_from_camera[index], closest[index]
             for column in range(box[0], box[2]):
-                distance = _hit(solid, pose, world.atlas, _ray(world, float(column), float(row))).enter
-                if distance < depth[row, column]:
-                    nearest[row, column] = index
-                    depth[row, column] = distance
+                best = depth[row, column]
+                if front <= best:
+                    distance = _hit(world, solid, pose, _ray(world, float(column), float(row))).enter
+                    if distance < best or (distance == best and index < nearest[row, column]):
+                        nearest[row, column] = index
+                        depth[row, column] = distance
 
 
 Neighbours = wp.types.vector(5, int)
@@ -302,11 +339,11 @@ def paint(world: World, nearest: wp.array2d(dtype=int), image: wp.array3d(dtype=
     for _ray_number in range(rays):
         ray = _ray(world, float(column) + offset[0], float(row) + offset[1])
         offset = wp.vec2(offset[1], -offset[0])
-        best, first = int(SKY), Crossing(wp.inf, wp.inf, wp.vec3())
+        best, first = int(SKY), Crossing(wp.inf, wp.inf, wp.vec3(), wp.vec2())
         for n in range(wp.where(edge, 5, 1)):
             index = around[n]
             if index != SKY and (n == 0 or index != own):
-                crossing = _hit(world.solids[index], world.solid_from_camera[index], world.atlas, ray)
+                crossing = _hit(world, world.solids[index], world.solid_from_camera[index], ray)
                 if crossing.enter < first.enter:
                     best = index
                     first = crossing

@@ -14,11 +14,13 @@ from scipy.spatial.transform import Rotation
 from ..arrays import Array
 from ..perception.camera import Camera, rigid, transform
 from ..perception.detections import Detection
+from .meshes import NO_MESH, Mesh, MeshStore
 from .raycast import SKY, SOLID, Stage, Vector, nearest_solids, paint
 
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _EDGES = np.array([(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b) in (1, 2, 4)])
 _FAR = 1e6
+_ROUNDING = 1e-3  # metres by which a ray's depth, in single precision, may fall short
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Part:
     taper: Vector = (0, 0, 0)
     rotation: Vector = (0, 0, 0)
     swing: float = 0
+    mesh: Mesh = NO_MESH  # from the scene's store
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ class Scene:
     atlas: Array
     light: Array  # as in `Stage`
     sway: Vector = (0, 0, 0)  # how far the rig rocks about each axis, in radians
+    meshes: MeshStore = field(default_factory=MeshStore)
 
     def view(self, time: float) -> "View":
         return View(self, time)
@@ -136,7 +140,8 @@ class Scene:
     @cached_property
     def solids(self) -> Array:
         rows = [
-            (np.divide(part.size, 2), part.taper, part.roundness, *vars(part.finish).values()) for part in self._parts
+            (np.divide(part.size, 2), part.taper, part.roundness, *vars(part.finish).values(), *part.mesh)
+            for part in self._parts
         ]
         return np.array(rows, SOLID)
 
@@ -165,8 +170,12 @@ class View:
 
     @cached_property
     def right(self) -> Array:
-        stage = self._staged(self.camera.baseline or 0)
-        return paint(stage, self.camera, nearest_solids(stage, self.camera)[0])
+        stage, nearest, _ = self._from_right
+        return paint(stage, self.camera, nearest)
+
+    @property
+    def right_depth(self) -> Array:
+        return self._from_right[2]
 
     @cached_property
     def instances(self) -> Array:
@@ -205,6 +214,11 @@ class View:
     def flow_to(self, other: "View") -> Array:
         return self.camera.project(self.points_in(other)) - self.camera.pixels()
 
+    @cached_property
+    def _from_right(self) -> tuple[Stage, Array, Array]:
+        stage = self._staged(self.camera.baseline or 0)
+        return stage, *nearest_solids(stage, self.camera)
+
     def _staged(self, shift: float) -> Stage:
         scene, left_from_eye = self.scene, rigid((0, 0, 0), (shift, 0, 0))
         eye_from_parts = np.linalg.inv(left_from_eye) @ self.camera_from_parts
@@ -214,10 +228,13 @@ class View:
             scene.solids,
             np.linalg.inv(eye_from_parts),
             _bounds(self.camera, eye_from_parts, scene.halves),
+            eye_from_parts[:, 2, 3] - (np.abs(eye_from_parts[:, 2, :3]) * scene.halves).sum(1) - _ROUNDING,
             self.world_from_camera @ left_from_eye,
             np.array(shadows, float).reshape(-1, 6),
             scene.atlas,
             scene.light,
+            scene.meshes.faces,
+            scene.meshes.skins,
         )
 
 

@@ -33,11 +33,16 @@ def atlas_with(photographs: Sequence[Array], rng: np.random.Generator) -> Array:
 
 
 def _with_mipmaps(tile: Array) -> Array:
-    """(SIDE, 2 SIDE), with zero mean and unit spread. The copy of side n starts at column 2 (SIDE - n)."""
-    level = ((tile - tile.mean()) / (tile.std() + 1e-3)).astype(np.float32)
-    stored = np.zeros((SIDE, 2 * SIDE), np.float32)
+    """With zero mean and unit spread."""
+    return mipmaps(((tile - tile.mean()) / (tile.std() + 1e-3)).astype(np.float32))
+
+
+def mipmaps(level: Array) -> Array:
+    """A square of side N as (N, 2 N), where the copy of side n starts at column 2 (N - n)."""
+    full = len(level)
+    stored = np.zeros((full, 2 * full), np.float32)
     while (side := len(level)) > 1:
-        stored[:side, 2 * (SIDE - side) : 2 * SIDE - side] = level
+        stored[:side, 2 * (full - side) : 2 * full - side] = level
         level = cv2.resize(level, (side // 2, side // 2), interpolation=cv2.INTER_AREA)
     return stored
 
