@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from torch import Tensor
 from torch.utils.data import DataLoader, default_collate
 
-from flowwalk_ros.engines.models import QUALITIES
 from flowwalk_ros.errors import FlowwalkError, InputError
 
 from .data.corpus import Corpus
@@ -23,9 +23,10 @@ from .data.crops import match_crop
 from .networks.model import Model
 from .optimiser import Muon
 from .pictures import Pictures
+from .precision import has_bfloat16
 from .recipe import Stage
 from .tasks import clips, matches, motion, objects
-from .tasks.task import Batch, Lesson, Task
+from .tasks.task import Batch, Lesson, Task, quality_at
 
 log = logging.getLogger(__name__)
 TASKS: dict[str, Task] = {"matches": matches, "clips": clips, "objects": objects, "motion": motion}
@@ -33,10 +34,9 @@ _WARM_UP = 60  # steps
 _FALLING = 0.7  # the share of a stage over which the learning rate falls
 
 
-def lesson_at(stage: Stage, step: int, pace: float = 0) -> tuple[Task, Lesson]:
+def lesson_at(stage: Stage, step: int, seed: tuple[int, ...] = ()) -> tuple[Task, Lesson]:
     turn, place = divmod(step, len(stage.tasks))
-    quality = QUALITIES["accurate" if turn % 5 in (1, 3) else "fast"]
-    return TASKS[stage.tasks[place]], Lesson(stage, step / stage.steps, quality, pace)
+    return TASKS[stage.tasks[place]], Lesson(stage, step / stage.steps, quality_at(turn), step=step, seed=seed)
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
@@ -47,7 +47,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([*self.seed, step])
-        task, lesson = lesson_at(self.stage, step)
+        task, lesson = lesson_at(self.stage, step, self.seed)
         size = (self.stage.batch + 1) // 2 if task is clips else self.stage.batch  # a clip is about two examples' work
         batch: Batch = default_collate([task.draw(self.corpus, lesson, rng) for _ in range(size)])
         return batch
@@ -56,13 +56,15 @@ class Batches(torch.utils.data.Dataset[Batch]):
 class StageModule(lightning.LightningModule):
     def __init__(self, model: Model, corpus: Corpus, stage: Stage, seed: tuple[int, ...]):
         super().__init__()
+        self._kept: dict[tuple[int, ...], tuple[Tensor, ...]] = {}
         self.model, self.corpus, self.stage, self.seed = model, corpus, stage, seed
         self._first_loss = self._recent_loss = 0.0  # of the descriptors, for self-paced interleaving
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
         progress = self.global_step / self.stage.steps
         pace = progress * max(0, 1 - self._recent_loss / self._first_loss) if self._first_loss else 0
-        task, lesson = lesson_at(self.stage, self.global_step, pace)
+        task, lesson = lesson_at(self.stage, self.global_step)
+        lesson = replace(lesson, pace=pace, kept=self._kept)
         torch.manual_seed(hash((*self.seed, self.global_rank, self.global_step)) % 2**32)
         losses = task.losses(self.model, batch, lesson)
         if "descriptor" in losses:
@@ -120,7 +122,6 @@ class _RemainingSteps:
 
 def fit(module: StageModule, folder: Path, devices: int, machines: int) -> bool:
     """Train, or carry on from `folder`. Returns whether this is the process that writes results."""
-    half = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
     resume = folder / "resume.ckpt"
     if resume.exists():
         log.info("Resuming from %s", resume)
@@ -130,7 +131,7 @@ def fit(module: StageModule, folder: Path, devices: int, machines: int) -> bool:
         num_nodes=machines,
         strategy="ddp_find_unused_parameters_true" if devices * machines > 1 else "auto",
         use_distributed_sampler=False,
-        precision="bf16-mixed" if half else "32-true",
+        precision="bf16-mixed" if has_bfloat16() else "32-true",
         max_steps=module.stage.steps,
         gradient_clip_val=5.0,
         logger=TensorBoardLogger(folder, name="", version=""),

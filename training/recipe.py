@@ -18,12 +18,14 @@ from pydantic import (
 from flowwalk_ros.engines.models import SIZE_STEP
 from flowwalk_ros.errors import InputError
 
+from .data.store import IMAGES
+
 RECIPES = Path(__file__).parent / "recipes"
 _Side = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 TaskName = Literal["matches", "clips", "objects", "motion"]
 LOSSES = {
-    "matches": ("stereo", "flow", "descriptor", "photometric", "depth_smoothness"),
+    "matches": ("stereo", "flow", "descriptor", "photometric", "depth_smoothness", "too_near"),
     "clips": ("cycle", "flow_smoothness", "feature", "census", "boundary"),
     "objects": ("mask", "object_flow"),
     "motion": ("box_photometric", "frame_photometric", "geometric", "motion_smoothness"),
@@ -40,9 +42,12 @@ class Stage(BaseModel):
     learning_rate: float = Field(2e-3, gt=0)
     final_rate: _Share = 0  # the share of it that is left at the end
     batch: PositiveInt = 4  # for each process
-    crop: tuple[_Side, _Side] = (384, 192)
+    crop: tuple[_Side, _Side] = (384, 192)  # for `matches` and `clips`
     real_share: _Share = 0
     veiled_share: _Share = 0  # of the crops for `matches`, seen through fog or flare
+    harsh_share: _Share = 0  # of those crops, in the dark, in rain or with column noise
+    varied_renders: NonNegativeInt = 0  # take this many of the most varied scenes instead of the recipe's renders
+    rendered_clips: bool = False  # walk round the four views of a render instead of through video
     crowded: bool = False  # take the recipe's crowded renders instead of the others
     outline_weight: NonNegativeFloat = 0  # added to the weight of disparities on the near side of an edge
     drop_hollows: bool = False  # leave out real labels that lie behind their surroundings, as glass makes them
@@ -54,11 +59,20 @@ class Stage(BaseModel):
 
     @property
     def needs_video(self) -> bool:
-        return "clips" in self.tasks or ("matches" in self.tasks and self.real_share > 0)
+        return self.needs_clips or ("matches" in self.tasks and self.real_share > 0)
+
+    @property
+    def needs_clips(self) -> bool:
+        return "clips" in self.tasks and not self.rendered_clips
+
+    @property
+    def head_only(self) -> bool:
+        return set(self.tasks) <= {"objects", "motion"}
 
     @property
     def needs_renders(self) -> bool:
-        return "objects" in self.tasks or (self.tasks != ["clips"] and self.real_share < 1)
+        mixed = set(self.tasks) != {"clips"} and self.real_share < 1
+        return "objects" in self.tasks or self.rendered_clips or mixed
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "Stage":
@@ -70,6 +84,8 @@ class Stage(BaseModel):
             raise ValueError(f"none of its tasks has the loss {min(unused)}")
         if "boundary" in weighted and min(self.crop) < 2 * SIZE_STEP:
             raise ValueError(f"the boundary loss needs a crop of at least {2 * SIZE_STEP} pixels each way")
+        if self.rendered_clips and self.longest_cycle > len(IMAGES):
+            raise ValueError(f"a render has {len(IMAGES)} views, so its longest_cycle cannot be more")
         return self
 
 

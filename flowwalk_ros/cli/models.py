@@ -25,10 +25,13 @@ from .scoring import parse_size
 @click.option("--out", type=PATH, required=True, help="Folder of the run. An unfinished run there is resumed.")
 @click.option("--recipe", default="adapt", help="adapt, procedural, default, or a YAML file.")
 @click.option("--checkpoint", help="Start from this instead of the recipe's: default, procedural, or a file.")
+@click.option("--skip", type=click.IntRange(0), default=0, help="Leave out this many stages, which the checkpoint had.")
 @click.option("--pairs", type=PATH, multiple=True, help="A folder of unrelated rectified pairs in left/ and right/.")
 @click.option("--textures", type=PATH, multiple=True, help="A folder of photographs for the renderer.")
+@click.option("--meshes", type=PATH, help="A folder of vehicles and a human body for the renderer.")
 @click.option("--detections", type=PATH, multiple=True, help="A CSV of boxes for each recording, in their order.")
 @detector_option
+@click.option("--teach-masks", is_flag=True, help="Download SAM 2.1, and have it label masks from the boxes.")
 @click.option("--devices", type=click.IntRange(1), default=1, help="GPUs, or CPU processes, on each machine.")
 @click.option(
     "--machines", type=click.IntRange(1), default=1, help="Set MASTER_ADDR, MASTER_PORT and NODE_RANK on each."
@@ -58,9 +61,19 @@ def train(
         source.with_detections(csv).open(settings)
         for source, csv in zip(sources, detections or [None] * len(sources), strict=True)
     ]
-    data = Sources(opened, options["pairs"], options["textures"], settings)
+    teacher = None
+    if options["teach_masks"]:
+        with missing_extra("detector"):
+            from flowwalk_training.teacher import teach_masks
+        teacher = teach_masks
+    data = Sources(opened, options["pairs"], options["textures"], settings, options["meshes"], teacher)
     scores = run.train(
-        plan.model_copy(update={"start": checkpoint or plan.start}), data, out, options["devices"], options["machines"]
+        plan.model_copy(update={"start": checkpoint or plan.start}),
+        data,
+        out,
+        options["devices"],
+        options["machines"],
+        options["skip"],
     )
     if scores:
         click.echo("Label-free error on frames that training did not see; lower is better:")

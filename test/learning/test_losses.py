@@ -144,10 +144,15 @@ def test_the_cycle_loss_is_minus_the_log_of_the_return_probability():
         base = torch.tensor([shift / 2, 0]).view(1, 2, 1, 1).expand(1, 2, 24, 48)
         return Transition(base, probability.log(), 2 * base, 2 * base)
 
-    assert random_walk.cycle_loss([step(4), step(-2)], [step(-4), step(2)]) == pytest.approx(0, abs=0.2)
-    assert random_walk.cycle_loss([step(2, 0.5)], [step(-2)]) == pytest.approx(np.log(2), abs=0.01)
-    assert random_walk.cycle_loss([step(2)], [step(-4)]) > 6
-    assert random_walk.cycle_loss([step(2), step(2)], [step(-2), step(0)]) == pytest.approx(
+    def loss(forward, backward, home=0.0):
+        return random_walk.cycle_loss(forward, backward, torch.tensor([home, 0]).view(1, 2, 1, 1))
+
+    assert loss([step(2)], [step(2)], home=4) == pytest.approx(0, abs=0.01)
+    assert loss([step(2)], [step(-2)], home=4) > 6
+    assert loss([step(4), step(-2)], [step(-4), step(2)]) == pytest.approx(0, abs=0.2)
+    assert loss([step(2, 0.5)], [step(-2)]) == pytest.approx(np.log(2), abs=0.01)
+    assert loss([step(2)], [step(-4)]) > 6
+    assert loss([step(2), step(2)], [step(-2), step(0)]) == pytest.approx(
         6.9 / 2, abs=0.1
     )  # only the longer cycle fails
 

@@ -6,22 +6,26 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rich.progress import track
 
+from flowwalk_ros.arrays import Array
 from flowwalk_ros.errors import InputError
 from flowwalk_ros.files import cache_folder
 from flowwalk_ros.perception.images import grey, read_image
 from flowwalk_ros.perception.settings import Settings
 from flowwalk_ros.recordings.frames import Recording
 from flowwalk_ros.recordings.kitti import IMAGE_SUFFIXES
+from flowwalk_ros.street.library import Library
 
+from ..recipe import Stage
 from .crops import Example, reversed_in_time
-from .real import Boxed, prepare_pairs, prepare_recording
-from .rendered import Renders
+from .real import Boxed, MaskTeacher, prepare_pairs, prepare_recording, with_masks
+from .rendered import Kind, Renders
 from .store import load_example
+
+_CUTS = 3  # tiles from each photograph
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Sources:
     pairs: Sequence[Path] = ()  # folders with `left/` and `right/`
     textures: Sequence[Path] = ()  # folders of photographs for the renderer
     settings: Settings = field(default_factory=Settings)
+    meshes: Path | None = None  # a folder as `street.library` describes it
+    mask_teacher: MaskTeacher | None = None
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,27 @@ class Corpus:
     rendered: list[Path]
     runs: list[list[Path]]  # real frames, each run in order of time
     boxed: list[Boxed] = field(default_factory=list)
-    summary: dict[str, Any] = field(default_factory=dict)
     crowded: list[Path] = field(default_factory=list)
+    varied: list[Path] = field(default_factory=list)
+    photographs: int = 0
+    meshes: int = 0
+
+    @property
+    def has_masks(self) -> bool:
+        return any(entry.masks for entry in self.boxed)
+
+    def summary(self, stage: Stage) -> dict[str, int]:
+        """What a stage sees, for the checkpoint's history."""
+        real = stage.needs_video or stage.real_share > 0
+        boxed = len(self.boxed) * bool(stage.real_share and {"objects", "motion"} & set(stage.tasks))
+        return {
+            "renders": len(self.for_stage(stage).rendered),
+            "photographs": self.photographs,
+            "meshes": self.meshes * bool(stage.varied_renders),
+            "real_frames": sum(map(len, self.runs)) * real,
+            "real_frames_with_boxes": boxed,
+            "real_frames_with_masks": boxed * self.has_masks,
+        }
 
     def split(self, share: float) -> tuple["Corpus", list[Path]]:
         """Hold back the end of each run. The frame before that goes unused, since the two overlap."""
@@ -48,13 +73,15 @@ class Corpus:
         used = {frame for run in runs for frame in run}
         return replace(self, runs=runs, boxed=[entry for entry in self.boxed if entry.frame in used]), held_back
 
-    def for_stage(self, crowded: bool) -> "Corpus":
-        return replace(self, rendered=self.crowded) if crowded else self
+    def for_stage(self, stage: Stage) -> "Corpus":
+        if stage.varied_renders:
+            return replace(self, rendered=self.varied[: stage.varied_renders])
+        return replace(self, rendered=self.crowded) if stage.crowded else self
 
     def real_with_boxes(self, rng: np.random.Generator) -> Example:
         entry = self.boxed[rng.integers(len(self.boxed))]
         extra = {"previous_right": load_example(entry.previous)["right"], "boxes": entry.boxes, "motion": entry.motion}
-        return load_example(entry.frame) | extra
+        return load_example(entry.frame) | extra | (load_example(entry.masks) if entry.masks else {})
 
     def render_with_boxes(self, rng: np.random.Generator) -> Example:
         """A render with at least two road users that are large and visible enough for a detector."""
@@ -64,7 +91,7 @@ class Corpus:
             sizes = rows[:, 3:5] - rows[:, 1:3]
             rows = rows[(sizes.min(1) >= 7) & (rows[:, 5] > 0.15 * sizes.prod(1))]
             if len(rows) >= 2:
-                return example | {"objects": rows, "boxes": rows[:, 1:5]}
+                return example | {"ids": rows[:, 0], "boxes": rows[:, 1:5], "speeds": rows[:, 6]}
         raise InputError("the rendered scenes hold too few road users: raise the recipe's `renders`")
 
     def render(self, rng: np.random.Generator) -> Example:
@@ -93,9 +120,32 @@ class Corpus:
         return np.asarray(worth / worth.sum())
 
 
-def prepare_corpus(sources: Sources, plain_renders: int, textured_renders: int, crowded_renders: int = 0) -> Corpus:
+def prepare_corpus(
+    sources: Sources, plain_renders: int, textured_renders: int, crowded_renders: int = 0, varied_renders: int = 0
+) -> Corpus:
     """Label and render whatever is not in the cache yet."""
     cache = cache_folder() / "training"
+    paths = [path for folder in sources.textures for path in sorted(folder.iterdir())]
+    photographs = [grey(read_image(path)) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    library = Library(sources.meshes)
+    runs, boxed = _prepare_real(sources, cache)
+
+    def rendered(kind: Kind, numbers: range, pictures: list[Array]) -> list[Path]:
+        if not numbers:
+            return []
+        renders = Renders(pictures * _CUTS, cache / "rendered", kind, library)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return list(track(pool.map(renders.prepare, numbers), f"Rendering {kind} scenes", len(numbers)))
+
+    usual = rendered("plain", range(plain_renders), [])
+    usual += rendered("plain", range(plain_renders, plain_renders + textured_renders), photographs)
+    crowded = rendered("crowded", range(crowded_renders), photographs)
+    varied = rendered("varied", range(varied_renders), photographs)
+    seen = len(photographs) if textured_renders or crowded_renders or varied_renders else 0
+    return Corpus(usual, runs, boxed, crowded, varied, seen, len(library))
+
+
+def _prepare_real(sources: Sources, cache: Path) -> tuple[list[list[Path]], list[Boxed]]:
     runs: list[list[Path]] = []
     boxed: list[Boxed] = []
     for recording in track(sources.recordings, "Labelling recordings", disable=not sources.recordings):
@@ -103,18 +153,9 @@ def prepare_corpus(sources: Sources, plain_renders: int, textured_renders: int, 
         runs, boxed = runs + more_runs, boxed + more_boxed
     for folder in sources.pairs:
         runs += prepare_pairs(folder, cache / "real")
-    paths = [path for folder in sources.textures for path in sorted(folder.iterdir())]
-    photographs = [grey(read_image(path)) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
-    plain, textured = Renders([], cache / "rendered"), Renders(photographs * 3, cache / "rendered")
-    crowded, usual = Renders(photographs * 3, cache / "rendered", crowd=True), plain_renders + textured_renders
-    makers = [plain] * plain_renders + [textured] * textured_renders + [crowded] * crowded_renders
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        jobs = pool.map(Renders.prepare, makers, range(len(makers)))
-        rendered = list(track(jobs, "Rendering streets", len(makers), disable=not makers))
-    summary = {
-        "renders": len(rendered),
-        "photographs": len(photographs) if textured_renders or crowded_renders else 0,
-        "real_frames": sum(map(len, runs)),
-        "real_frames_with_boxes": len(boxed),
-    }
-    return Corpus(rendered[:usual], runs, boxed, summary, rendered[usual:])
+    if sources.mask_teacher:
+        if not boxed:
+            raise InputError("the mask teacher needs boxes on the recordings: give --detections or --detector")
+        taught = (with_masks(entry, sources.mask_teacher, cache / "masks") for entry in track(boxed, "Labelling masks"))
+        boxed = [entry for entry in taught if entry]
+    return runs, boxed

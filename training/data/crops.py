@@ -7,6 +7,8 @@ from flowwalk_ros.arrays import Array
 from flowwalk_ros.engines.models import MAX_DISPARITY
 
 Example = dict[str, Array]
+# One cell of the coarsest scale, in any direction, so that cells stay cells at every scale.
+_HOME_SHIFTS = 32 * np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
 
 
 def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator) -> Example:
@@ -22,6 +24,7 @@ def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator
         slide = rng.uniform(-np.nanmin(disparity), 70 * rng.uniform())
     right_window[:, 2] += slide * stretch, rng.normal(0, 0.2)
     disparity += slide
+    too_near = (disparity > MAX_DISPARITY).astype(np.float32)
     disparity[~(disparity < MAX_DISPARITY - 8)] = np.nan
 
     if target is None or flow is None:
@@ -38,17 +41,27 @@ def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator
     plain = {name: cut(image, place, size) for name, (image, place) in views.items()}
     crop = {name: light(image)[None] for name, image in plain.items()}
     crop |= {f"plain_{name}": _halved(plain[name])[None] for name in ("left", "right")}
-    return crop | {"disparity": disparity[None], "flow": flow.transpose(2, 0, 1).astype(np.float32)}
+    return crop | {
+        "disparity": disparity[None],
+        "too_near": too_near[None],
+        "flow": flow.transpose(2, 0, 1).astype(np.float32),
+    }
 
 
 def clip_crop(images: list[Array], size: tuple[int, int], rng: np.random.Generator) -> Example:
-    """`frames` (K, H, W), and the same at half size in their own light.
+    """`frames` (K, H, W), the same at half size in their own light, and `home`, where the walk ends.
 
-    Each is cut from a slightly different place, so that a walk cannot return by position alone.
+    That is the first frame again, with its content moved by `home_shift` pixels. The encoder's padding
+    tells a cell where it is in the crop, so a walk that ended where it began could return by standing still.
     """
     window, light = random_window(images[0].shape, size, rng), Light(rng)
-    plain = [cut(image, _jolted(window, size, rng), size) for image in images]
+    windows = [_jolted(window, size, rng) for _ in images]
+    plain = [cut(image, place, size) for image, place in zip(images, windows, strict=True)]
+    shift = rng.choice(_HOME_SHIFTS)
+    home = cut(images[0], windows[0] @ np.vstack([np.column_stack([np.eye(2), -shift]), (0, 0, 1)]), size)
     return {
+        "home": light(home)[None],
+        "home_shift": shift.astype(np.float32)[:, None, None],
         "frames": np.stack([light(image) for image in plain]),
         "plain_frames": np.stack([_halved(image) for image in plain]),
     }

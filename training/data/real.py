@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,9 @@ from .store import load_example, save_example
 from .weak_labels import checked_disparity, checked_flow
 
 log = logging.getLogger(__name__)
+MaskTeacher = Callable[[Array, Array], Array]  # from a grey image and its boxes to `instances`
 _VERSION = 1
+_LEAST_FILL = 0.1  # of a box by its mask; less means that the teacher found no object there
 _PIXELS = 520_000
 _LONGEST_GAP_NS = 350_000_000
 _SHORTEST_GAP_NS = 60_000_000
@@ -36,6 +38,7 @@ class Boxed:
     previous: Path
     boxes: Array
     motion: Array
+    masks: Path | None = None  # an example with `instances`, numbered from 1 as the boxes are
 
 
 def prepare_recording(recording: Recording, cache: Path, settings: Settings) -> tuple[list[list[Path]], list[Boxed]]:
@@ -54,6 +57,19 @@ def prepare_recording(recording: Recording, cache: Path, settings: Settings) -> 
             boxed += [] if motion is None else [Boxed(runs[-1][-1], previous, boxes, motion)]
         last = stamp_ns, camera
     return runs, boxed
+
+
+def with_masks(entry: Boxed, teacher: MaskTeacher, cache: Path) -> Boxed | None:
+    """The frame with the teacher's masks, and only those boxes that have one."""
+    folder = cache / hashlib.sha256(f"{_VERSION} {entry.frame.name}".encode() + entry.boxes.tobytes()).hexdigest()[:24]
+    if not folder.exists():
+        instances = teacher(np.array(load_example(entry.frame)["left"]), entry.boxes)
+        areas = np.bincount(instances.ravel(), minlength=len(entry.boxes) + 1)[1:]
+        found = areas > _LEAST_FILL * (entry.boxes[:, 2:] - entry.boxes[:, :2]).prod(1)
+        numbers = np.array([0, *(found.cumsum() * found)], np.uint16)
+        save_example(folder, instances=numbers[instances], boxes=entry.boxes[found])
+    boxes = np.array(load_example(folder)["boxes"])
+    return replace(entry, boxes=boxes, masks=folder) if len(boxes) else None
 
 
 def prepare_pairs(folder: Path, cache: Path) -> list[list[Path]]:

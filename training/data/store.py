@@ -7,6 +7,8 @@ import numpy as np
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.files import atomic
 
+IMAGES = ("left", "right", "previous", "previous_right")
+
 
 def save_example(folder: Path, **arrays: Array) -> None:
     with atomic(folder) as draft:

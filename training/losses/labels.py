@@ -60,6 +60,11 @@ def stereo_loss(estimate: StereoEstimate, disparity: Tensor, outline_weight: flo
     return total + 0.3 * _confidence_loss(estimate.confidence, 4 * estimate.stages[-1], truth, known)
 
 
+def too_near_loss(confidence: Tensor, too_near: Tensor) -> Tensor:
+    """Whatever matches something nearer than the least range is a false match. `too_near` is 1 there."""
+    return (functional.softplus(confidence) * labels_on(too_near, confidence)[0]).mean()
+
+
 def flow_loss(estimate: WalkEstimate, flow: Tensor) -> Tensor:
     """`flow` is in pixels, at stride 4."""
     truth, known = labels_on(flow, estimate.flow)

@@ -27,23 +27,25 @@ def expectation(transition: Transition, values: Tensor) -> Tensor:
     return (around.view(len(values), -1, *probability.shape[1:]) * probability[:, None]).sum(2)
 
 
-def cycle_loss(forward: Sequence[Transition], backward: Sequence[Transition]) -> Tensor:
+def cycle_loss(forward: Sequence[Transition], backward: Sequence[Transition], home_shift: Tensor) -> Tensor:
     """Minus the log probability of returning to the start, averaged over every sub-cycle, at one scale.
 
-    `forward[i]` goes from frame i to i + 1, and `backward[i]` returns. Walkers start on sparse
-    lattices, whose points are too far apart for one walker to end at another's start.
+    `forward[i]` goes from frame i to i + 1, and `backward[i]` returns. `backward[0]` ends on a copy of the
+    first frame whose content has moved by `home_shift` (B, 2, 1, 1), in cells. Walkers start on sparse
+    lattices, whose points are too far apart for one walker to end at another's home.
     """
     first = forward[0]
     spacing = 2 * round(first.logits.shape[1] ** 0.5) + 2
     grid = pixel_grid(first.base)
     through = grid.flatten(2)[0, :, torch.randint(grid[0, 0].numel(), (_LATTICES,))].T[..., None, None]
     starts = ((grid - through) % spacing == 0).all(1).float().expand(len(first.base), -1, -1, -1)
-    total, homeward = first.base.new_zeros(()), starts
+    shift = home_shift.expand_as(first.base)
+    total, homeward = first.base.new_zeros(()), warp(starts, -shift)
     for turn, back in enumerate(backward):
         returned = homeward = expectation(back, homeward)
         for step in reversed(forward[: turn + 1]):
             returned = expectation(step, returned)
-        total = total + weighted_mean(-(returned + 1e-3).log(), starts * stays(first.flow.detach()))
+        total = total + weighted_mean(-(returned + 1e-3).log(), starts * stays(first.flow.detach()) * stays(shift))
     return total / len(backward)
 
 

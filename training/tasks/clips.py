@@ -1,4 +1,4 @@
-"""The random walk on short clips of real video from the left camera."""
+"""The random walk on short clips from the left camera, or round the four views of a render."""
 
 from itertools import pairwise
 
@@ -11,26 +11,40 @@ from ..data.crops import Example, clip_crop
 from ..losses import random_walk
 from ..losses.photometric import smoothness_loss
 from ..networks.model import Model
+from ..networks.walk import WalkEstimate
 from .task import Batch, Lesson
 
 
 def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
     frames = 2 + int(lesson.progress * (lesson.stage.longest_cycle - 1))  # the curriculum
-    clip = [example["left"] for example in corpus.clip(rng, frames)]
+    if lesson.stage.rendered_clips:
+        example = corpus.render(rng)
+        clip = [example[name] for name in ("left", "previous", "previous_right", "right")[:frames]]
+    else:
+        clip = [example["left"] for example in corpus.clip(rng, frames)]
     return clip_crop(clip[:: rng.choice([-1, 1])], lesson.stage.crop, rng)
 
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
-    features, plain = model.encode(*batch["frames"].split(1, 1)), batch["plain_frames"].split(1, 1)
+    home, *features = model.encode(batch["home"], *batch["frames"].split(1, 1))
+    plain, shift = batch["plain_frames"].split(1, 1), batch["home_shift"]
     fine, regress = lesson.quality.fine_walk, lesson.stage.regressor
     pairs = list(pairwise(features))[: None if lesson.wants("cycle") else 1]
     forward = [model.walk(source, target, fine, regress) for source, target in pairs]
-    backward = [model.walk(target, source, fine, regress) for source, target in pairs]
-    there, back, found = forward[0], backward[0] if lesson.progress >= lesson.stage.unmasked else None, {}
+    backward = [
+        model.walk(target, source, fine, regress) for source, target in pairwise([home, *features[1 : len(pairs) + 1]])
+    ]
+    there, found = forward[0], {}
+    back = _unshifted(backward[0], shift) if lesson.progress >= lesson.stage.unmasked else None
     returning = back.flow if back else None
     if lesson.wants("cycle"):
         scales = (zip(*(walk.transitions for walk in walks), strict=True) for walks in (forward, backward))
-        found["cycle"] = torch.stack([random_walk.cycle_loss(*scale) for scale in zip(*scales, strict=True)]).mean()
+        found["cycle"] = torch.stack(
+            [
+                random_walk.cycle_loss(out, returns, shift / (32 >> level))
+                for level, (out, returns) in enumerate(zip(*scales, strict=True))
+            ]
+        ).mean()
     if lesson.wants("flow_smoothness"):
         found["flow_smoothness"] = torch.stack(
             [smoothness_loss(step.flow, plain[0]) for step in there.transitions]
@@ -43,3 +57,9 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
         cropped = model.walk(random_walk.inner(features[0]), random_walk.inner(features[1]), fine, regress)
         found["boundary"] = random_walk.boundary_loss(cropped.flow, there.flow, returning)
     return found
+
+
+def _unshifted(walk: WalkEstimate, shift: Tensor) -> WalkEstimate:
+    """The flows to the first frame, from those to its copy that is moved by `shift` pixels."""
+    steps = [step._replace(flow=step.flow - shift / (32 >> level)) for level, step in enumerate(walk.transitions)]
+    return WalkEstimate(walk.flow - shift / 4, walk.confidence, steps)

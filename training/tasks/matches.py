@@ -6,8 +6,9 @@ from torch import Tensor
 from ..data.corpus import Corpus
 from ..data.crops import Example, match_crop, veiled
 from ..data.weak_labels import without_hollows
+from ..data.weather import harsh
 from ..losses.descriptors import hinge_sd_loss
-from ..losses.labels import flow_loss, stereo_loss
+from ..losses.labels import flow_loss, stereo_loss, too_near_loss
 from ..losses.photometric import smoothness_loss, stereo_photometric_loss, volume_photometric_loss
 from ..networks.model import Model
 from .task import Batch, Lesson
@@ -18,16 +19,20 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
     crop = match_crop(corpus.real(rng) if real else corpus.render(rng), lesson.stage.crop, rng)
     if real and lesson.stage.drop_hollows:
         crop["disparity"][0] = without_hollows(crop["disparity"][0])
+    if lesson.stage.harsh_share and rng.uniform() < lesson.stage.harsh_share:
+        return harsh(crop, rng)
     return veiled(crop, rng) if lesson.stage.veiled_share and rng.uniform() < lesson.stage.veiled_share else crop
 
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     left, right, other = model.encode(batch["left"], batch["right"], batch["other"])
     found = {}
-    if lesson.wants("stereo", "photometric", "depth_smoothness"):
+    if lesson.wants("stereo", "photometric", "depth_smoothness", "too_near"):
         stereo = model.stereo(left, right, lesson.quality.stereo_passes)
         if lesson.wants("stereo"):
             found["stereo"] = stereo_loss(stereo, batch["disparity"], lesson.stage.outline_weight)
+        if lesson.wants("too_near"):
+            found["too_near"] = too_near_loss(stereo.confidence, batch["too_near"])
         if lesson.wants("photometric"):
             pair = batch["plain_left"], batch["plain_right"]
             found["photometric"] = stereo_photometric_loss(*pair, stereo.disparity) + volume_photometric_loss(

@@ -1,71 +1,64 @@
-"""The object head on rendered streets, where masks and motions are exact. The other networks stay as they are."""
+"""The object head against labels: exact masks and motions on renders, and a teacher's masks on real frames."""
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
+from flowwalk_ros.arrays import Array
+
 from ..data.corpus import Corpus
-from ..data.crops import Example, Light
+from ..data.crops import Example
 from ..losses.labels import length, weighted_mean
 from ..networks.geometry import moved, unproject
 from ..networks.model import Model
-from ..networks.objects import Views, crop_pixels, per_box, read
+from ..networks.objects import crop_pixels, per_box, read
+from .scenes import draw_scene, four_views, network_inputs
 from .task import Batch, Lesson
 
 BOXES = 10
-IMAGES = ("left", "right", "previous", "previous_right")
+# Detectors' boxes are a little off, and boxes carried along the flow more so: by these shares of their size.
+_LOOSENESS = {0.015: 0.45, 0.04: 0.37, 0.1: 0.15, 0.16: 0.03}
+_AVAILABLE = {(1, 1, 1): 0.58, (1, 0, 0): 0.27, (1, 1, 0): 0.03, (0, 1, 0): 0.08, (0, 0, 0): 0.04}
+_FALSE_BOXES = 0.3  # the share of renders on which one box is tried at a random place
+_NOTHING = -1  # the id of a false box
 
 
 def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
-    example = corpus.render_with_boxes(rng)
-    rows = example["objects"]
-    sizes = rows[:, 3:5] - rows[:, 1:3]
+    scene = draw_scene(corpus, lesson, rng, lesson.stage.real_share * corpus.has_masks)
+    rendered, sizes = "speeds" in scene, scene["boxes"][:, 2:] - scene["boxes"][:, :2]
     worth = np.sqrt(np.minimum(sizes[:, 1], 60))
-    chosen = rng.choice(len(rows), BOXES, p=worth / worth.sum())
-    # Detectors' boxes are a little off, and boxes carried along the flow more so.
-    looseness = rng.choice([0.015, 0.04, 0.1], (BOXES, 1), p=[0.45, 0.4, 0.15])
-    boxes = rows[chosen, 1:5] + rng.normal(size=(BOXES, 4)).clip(-2.5, 2.5) * looseness * np.tile(sizes[chosen], 2)
-    height, width = example["left"].shape
-    light = Light(rng)
-    available = [(1, 1, 1), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 0)][rng.choice(5, p=[0.58, 0.27, 0.03, 0.08, 0.04])]
-    arrays = {name: light(np.asarray(example[name]))[None] for name in IMAGES} | {
-        "boxes": boxes.clip(0, (width, height) * 2),
-        "ids": rows[chosen, 0],
-        "speeds": rows[chosen, 6],
-        "available": np.array(available),
-        "backward": np.nan_to_num(example["backward"]).transpose(2, 0, 1),
-        **{name: example[name][None] for name in ("instances", "disparity", "moved_disparity")},
-        **{name: example[name] for name in ("intrinsics", "motion")},
+    chosen = rng.choice(len(sizes), BOXES, p=worth / worth.sum())
+    looseness = rng.choice(list(_LOOSENESS), (BOXES, 1), p=list(_LOOSENESS.values()))
+    boxes = scene["boxes"][chosen] + rng.normal(size=(BOXES, 4)).clip(-2.5, 2.5) * looseness * np.tile(sizes[chosen], 2)
+    ids, shape = scene["ids"][chosen], scene["left"].shape
+    if rendered and rng.uniform() < _FALSE_BOXES and (box := _empty_box(scene, sizes[chosen[0]], rng)) is not None:
+        boxes[0], ids[0] = box, _NOTHING
+    labels = {
+        "boxes": boxes.clip(0, shape[::-1] * 2),
+        "ids": ids,
+        "speeds": scene["speeds"][chosen] if rendered else np.zeros(BOXES),
+        "knows_motion": rendered,
     }
-    return {name: np.array(values, np.float32) for name, values in arrays.items()}
+    unknown = np.zeros((*shape, 2), np.float16)
+    maps = {name: scene.get(name, unknown[..., 0])[None] for name in ("disparity", "moved_disparity")}
+    maps["backward"] = scene.get("backward", unknown).transpose(2, 0, 1)
+    return (
+        network_inputs(scene, list(_AVAILABLE)[rng.choice(len(_AVAILABLE), p=list(_AVAILABLE.values()))])
+        | {name: np.array(values, np.float32) for name, values in labels.items()}
+        | {name: np.array(values) for name, values in maps.items()}
+        | {"instances": scene["instances"][None].astype(np.int16)}
+    )
 
 
-def four_views(model: Model, batch: Batch, lesson: Lesson) -> Views:
-    """What the other networks make of two stereo pairs."""
-    left, right, other_left, other_right = model.encode(*(batch[name] for name in IMAGES))
-    now, then = (
-        model.stereo(*pair, lesson.quality.stereo_passes) for pair in ((left, right), (other_left, other_right))
-    )
-    return Views(
-        batch["left"],
-        left.stride8,
-        right.stride8,
-        other_left.stride8,
-        other_right.stride8,
-        2 * now.disparity,
-        2 * then.disparity,
-        now.confidence.sigmoid(),
-        4 * model.walk(left, other_left, lesson.quality.fine_walk).flow,
-        batch["intrinsics"],
-        batch["motion"],
-        batch["available"],
-    )
+def _empty_box(scene: Example, size: Array, rng: np.random.Generator) -> Array | None:
+    """A box of this size at a random place, unless a road user is there."""
+    left, top = rng.uniform(0, np.array(scene["left"].shape[::-1]) - size)
+    taken = scene["instances"][int(top) : int(top + size[1]), int(left) : int(left + size[0])].any()
+    return None if taken else np.array([left, top, left + size[0], top + size[1]])
 
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
-    with torch.no_grad():
-        views = four_views(model, batch, lesson)
+    views = four_views(model, batch, lesson)
     estimate = model.objects(views, batch["boxes"])
 
     pixels = crop_pixels(batch["boxes"])
@@ -73,10 +66,10 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     nearest = pixels.round().clamp(min=0).minimum(pixels.new_tensor([width - 1, height - 1]).view(1, 2, 1, 1))
 
     def truth(name: str) -> Tensor:
-        return read(batch[name], nearest, 1)
+        return read(batch[name].nan_to_num(), nearest, 1)
 
     inside = per_box(((truth("instances") - batch["ids"][:, None, :, None]).abs() < 0.01).float())
-    has_motion = batch["available"][:, 2].repeat_interleave(BOXES).view(-1, 1, 1, 1)
+    has_motion = (batch["available"][:, 2] * batch["knows_motion"]).repeat_interleave(BOXES).view(-1, 1, 1, 1)
     moves = inside * (batch["speeds"] > 0.5).view(-1, 1, 1, 1)
     start = unproject(nearest, truth("disparity").clamp(min=0.1), views.intrinsics)
     end = unproject(nearest + truth("backward"), truth("moved_disparity").clamp(min=0.1), views.intrinsics)

@@ -1,12 +1,12 @@
 """What a task is given, and what it must provide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 from torch import Tensor
 
-from flowwalk_ros.engines.models import Quality
+from flowwalk_ros.engines.models import QUALITIES, Quality
 
 from ..data.corpus import Corpus
 from ..data.crops import Example
@@ -14,6 +14,10 @@ from ..networks.model import Model
 from ..recipe import Stage
 
 Batch = dict[str, Tensor]
+
+
+def quality_at(turn: int) -> Quality:
+    return QUALITIES["accurate" if turn % 5 in (1, 3) else "fast"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class Lesson:
     progress: float  # through the stage, from 0 to 1
     quality: Quality  # the two qualities share their weights, and take turns
     pace: float = 0  # R of self-paced interleaving
+    step: int = 0
+    seed: tuple[int, ...] = ()
+    kept: dict[tuple[int, ...], tuple[Tensor, ...]] = field(default_factory=dict)  # by `scenes`, from step to step
 
     def wants(self, *losses: str) -> bool:
         return any(self.stage.losses.get(name) for name in losses)
