@@ -4,7 +4,7 @@ import pytest
 from support.street import CAMERA, view
 
 from flowwalk_ros.perception.camera import rigid, transform
-from flowwalk_ros.perception.images import grey
+from flowwalk_ros.perception.rig.images import grey
 from flowwalk_ros.street.crowding import crowded
 from flowwalk_ros.street.layouts import random_street
 from flowwalk_ros.street.scene import Arc, Body, Finish, Part, Scene

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.engines.models import SIZE_STEP
-from flowwalk_ros.evaluation.metrics import Tally, errors
-from flowwalk_ros.perception.images import grey, resized
+from flowwalk_ros.evaluation.formulas import Tally, errors
+from flowwalk_ros.perception.rig.images import grey, resized
 from flowwalk_ros.recordings.kitti_benchmark import BenchmarkScene, benchmark_scenes, decode_disparity, decode_flow
 from flowwalk_ros.recordings.opening import Source, expand
 

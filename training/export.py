@@ -1,6 +1,7 @@
 """A checkpoint to the folder of ONNX files that the pipeline runs."""
 
 import copy
+import json
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from flowwalk_ros import __version__
-from flowwalk_ros.engines.models import BOX_BATCH, FORMAT, MANIFEST, QUALITIES, digest
+from flowwalk_ros.engines.models import BOX_BATCH, FORMAT, MANIFEST, QUALITIES, RANGES, digest
 from flowwalk_ros.files import atomic, write_json
 
 from .networks.encoder import CHANNELS, Features
 from .networks.model import Model
 from .networks.objects import Views
+from .ranges import input_ranges
 
 OPSET = 18  # from opset 20 on, TensorRT silently samples a GridSample by nearest neighbour
 _TRACED = {"width": 256, "height": 128}
@@ -41,7 +43,11 @@ def _encoder(model: Model, inputs: Tensors) -> Tensors:
 
 def _stereo(model: Model, inputs: Tensors, passes: int) -> Tensors:
     estimate = model.stereo(_features(inputs, "left_"), _features(inputs, "right_"), passes)
-    return {"disparity": 2 * estimate.disparity, "confidence": estimate.confidence.sigmoid()}
+    return {
+        "disparity": 2 * estimate.disparity,
+        "confidence": estimate.confidence.sigmoid(),
+        "spread": estimate.spread.exp(),
+    }
 
 
 def _walk(model: Model, inputs: Tensors, fine: bool, regress: bool = True) -> Tensors:
@@ -50,9 +56,10 @@ def _walk(model: Model, inputs: Tensors, fine: bool, regress: bool = True) -> Te
 
 
 def _objects(model: Model, inputs: Tensors) -> Tensors:
+    # In TensorRT an 8-bit input may feed only a cast, so the image is cast before anything asks for its shape.
     descriptors = (_features(inputs, f"{view}_").stride8 for view in ("left", "right", "other_left", "other_right"))
     named = {name: inputs[name] for name in Views._fields[5:]} | {"flow": inputs["flow"].permute(0, 3, 1, 2)}
-    views = Views(inputs["left_image"], *descriptors, **named)
+    views = Views(inputs["left_image"].float(), *descriptors, **named)
     return dict(zip(("mask", "moving", "object_flow"), model.objects(views, inputs["boxes"]), strict=True))
 
 
@@ -138,6 +145,8 @@ def export(model: Model, folder: Path) -> None:
                 dynamo=False,
             )
         files[path.name] = {"sha256": digest(path), "inputs": shapes, "outputs": outputs}
-    write_json(
-        folder / MANIFEST, {"format": FORMAT, "flowwalk": __version__, "files": files, "training": model.history}
-    )
+    ranges = {f"model.{name}": limits for name, limits in input_ranges(model).items()}  # as the graphs name them
+    manifest = {"format": FORMAT, "flowwalk": __version__, "files": files, "training": model.history}
+    with atomic(folder / RANGES) as draft:
+        draft.write_text(json.dumps(ranges, separators=(",", ":")) + "\n", encoding="utf-8")
+    write_json(folder / MANIFEST, manifest | {"ranges": digest(folder / RANGES)})

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from flowwalk_ros.drawing.colours import colour_disparity, colour_flow
-from flowwalk_ros.perception.images import resized
+from flowwalk_ros.perception.rig.images import resized
 
 from .data.crops import Example
 

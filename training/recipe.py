@@ -25,8 +25,17 @@ _Side = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 TaskName = Literal["matches", "clips", "objects", "motion"]
 LOSSES = {
-    "matches": ("stereo", "flow", "descriptor", "photometric", "depth_smoothness", "too_near"),
-    "clips": ("cycle", "flow_smoothness", "feature", "census", "boundary"),
+    "matches": (
+        "stereo",
+        "spread",
+        "flow",
+        "descriptor",
+        "stereo_descriptor",
+        "photometric",
+        "depth_smoothness",
+        "too_near",
+    ),
+    "clips": ("cycle", "flow_smoothness", "feature", "census", "coarse_census", "boundary"),
     "objects": ("mask", "object_flow"),
     "motion": ("box_photometric", "frame_photometric", "geometric", "motion_smoothness"),
 }
@@ -50,7 +59,9 @@ class Stage(BaseModel):
     rendered_clips: bool = False  # walk round the four views of a render instead of through video
     crowded: bool = False  # take the recipe's crowded renders instead of the others
     outline_weight: NonNegativeFloat = 0  # added to the weight of disparities on the near side of an edge
+    self_labels: bool = False  # mend real disparity labels with the weights that the stage starts from
     drop_hollows: bool = False  # leave out real labels that lie behind their surroundings, as glass makes them
+    shrink: float = Field(1, ge=1, le=4)  # by which clips are reduced at first. It falls to 1 through the stage
     longest_cycle: int = Field(4, ge=2, le=8)
     negatives: Literal["near", "interleaved", "spci"] = "spci"
     save_every: PositiveInt = 250  # steps between the points that a killed run resumes from

@@ -1,7 +1,7 @@
 """A whole training run: recordings and a recipe in, a checkpoint out."""
 
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import lightning
@@ -14,6 +14,7 @@ from .loop import StageModule, fit
 from .networks.model import Model
 from .recipe import Recipe, Stage
 from .score import label_free_score
+from .self_labels import self_labelled
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,9 @@ def train(
 
     writes = True
     for number, stage in enumerate(stages, skip):
+        if set(stage.tasks) == {"motion"} and stage.real_share == 1 and not corpus.boxed:
+            log.warning("Leaving out stage %s, since no frame has boxes: give --detections or --detector", stage.name)
+            continue
         folder = out / f"{number}-{stage.name}"
         record = stage.model_dump(mode="json") | {"seed": recipe.seed, "data": corpus.summary(stage)}
         if (folder / "checkpoint.pt").exists():
@@ -57,7 +61,9 @@ def train(
                 raise InputError(f"{folder} was trained with other settings or data: choose another --out")
             continue
         log.info("Stage %d of %d: %s", number + 1, len(recipe.stages), stage.name)
-        module = StageModule(model, corpus.for_stage(stage), stage, (recipe.seed, number))
+        relabelled = self_labelled([frame for run in corpus.runs for frame in run], model) if stage.self_labels else {}
+        data = replace(corpus.for_stage(stage), relabelled=relabelled)
+        module = StageModule(model, data, stage, (recipe.seed, number))
         writes = fit(module, folder, devices, machines)
         model.history.append(record)
         if writes:

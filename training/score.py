@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from flowwalk_ros.engines.models import working_size
-from flowwalk_ros.perception.images import resized
+from flowwalk_ros.perception.rig.images import resized
 
 from .data.store import load_example
 from .losses.photometric import census_error

@@ -1,81 +1,73 @@
-"""Runs a checkpoint as PyTorch CUDA graphs, to time the networks on a GPU that has no TensorRT."""
+"""Runs a checkpoint in PyTorch between the kernels, to time the whole step on a GPU that has no TensorRT."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-import numpy as np
 import torch
+import warp as wp
 from torch import Tensor
 
-from flowwalk_ros.arrays import Array
-from flowwalk_ros.engines.interface import Buffer, Engine
+from flowwalk_ros.engines.cuda import CudaDevice
+from flowwalk_ros.engines.device import Device, Step, Work
+from flowwalk_ros.engines.interface import Buffers, Engine
 from flowwalk_ros.engines.models import Graph
 
-from .export import Signature, layout, signatures
+from .export import layout, signatures
 from .networks.model import Model
+
+
+class _TorchCudaDevice(CudaDevice):
+    """PyTorch must begin a capture itself, to give its temporary tensors a place that lasts."""
+
+    def run(self, work: Work) -> None:
+        with torch.cuda.stream(wp.stream_to_torch(self.stream)):
+            super().run(work)
+
+    def capture(self, work: Work) -> Step:
+        self.run(work)
+        self.wait()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=wp.stream_to_torch(self.stream)):
+            self.run(work)
+        return partial(self._replay, graph, work)
+
+    def _replay(self, graph: Any, _: Work) -> None:
+        self.run([graph.replay])
 
 
 class TorchBackend:
     """On a CPU it runs the same code eagerly, which is how it is tested without a GPU."""
 
     name = "pytorch"
+    fallback: str | None = None
 
     def __init__(self, checkpoint: str, device: str):
-        self._device, model = torch.device(device), Model.load(checkpoint).requires_grad_(False)
-        on_gpu = self._device.type == "cuda"
-        self._model = model.to(self._device, torch.float16 if on_gpu else torch.float32)
+        on_gpu, model = device == "cuda", Model.load(checkpoint).requires_grad_(False)
+        self.device = _TorchCudaDevice() if on_gpu else Device()
+        self._model = model.to(device, torch.float16 if on_gpu else torch.float32)
         where = f"CUDA graphs, not TensorRT, {torch.cuda.get_device_name()}" if on_gpu else "eager, on the CPU"
         self.description = f"PyTorch {torch.__version__}, {where}"
 
     def load(self, graphs: Mapping[str, Graph]) -> dict[str, Engine]:
-        return {
-            name: _TorchEngine(self._model, signatures()[graph.path.stem], graph, self._device)
-            for name, graph in graphs.items()
-        }
-
-
-class _TorchBuffer:
-    def __init__(self, tensor: Tensor):
-        self.tensor = tensor
-
-    def write(self, values: Array) -> None:
-        self.tensor.copy_(torch.from_numpy(np.array(values)).reshape(self.tensor.shape))
-
-    def read(self) -> Array:
-        return self.tensor.to("cpu", torch.float32, copy=True).numpy()
+        return {name: _TorchEngine(self._model, graph) for name, graph in graphs.items()}
 
 
 class _TorchEngine:
-    def __init__(self, model: Model, signature: Signature, graph: Graph, device: torch.device):
-        self._model, self._compute, self.inputs, self.outputs = (
-            model,
-            signature.compute,
-            tuple(graph.shapes),
-            graph.outputs,
-        )
-        half = next(model.parameters()).dtype
-        self._examples = {
-            name: torch.ones(shape, dtype=half if layout(name)[1] == torch.float16 else layout(name)[1], device=device)
-            for name, shape in graph.shapes.items()
-        }
-        self._examples |= self._compute(model, self._examples)  # also the warm-up that a capture needs
-        self._graphs: dict[tuple[_TorchBuffer, ...], torch.cuda.CUDAGraph] = {}
+    def __init__(self, model: Model, graph: Graph):
+        self._compute = partial(signatures()[graph.path.stem].compute, model)
+        self.inputs, self.outputs, weight = tuple(graph.shapes), graph.outputs, next(model.parameters())
+        types = {name: weight.dtype if layout(name)[1] == torch.float16 else layout(name)[1] for name in self.inputs}
+        self._examples = {name: weight.new_ones(shape, dtype=types[name]) for name, shape in graph.shapes.items()}
+        self._examples |= self._compute(self._examples)
 
-    def allocate(self, name: str) -> Buffer:
-        return _TorchBuffer(torch.zeros_like(self._examples[name]))
+    def layout(self, name: str) -> tuple[tuple[int, ...], Any]:
+        return tuple(self._examples[name].shape), wp.dtype_from_torch(self._examples[name].dtype)
 
-    def run(self, buffers: Mapping[str, Buffer]) -> None:
-        bound = {name: buffer for name in self._examples if isinstance(buffer := buffers[name], _TorchBuffer)}
+    def bind(self, buffers: Buffers) -> Step:
+        tensors = {name: wp.to_torch(buffers[name]).view_as(example) for name, example in self._examples.items()}
+        return partial(self._run, tensors)
 
-        def compute() -> None:
-            for name, values in self._compute(self._model, {name: bound[name].tensor for name in self.inputs}).items():
-                bound[name].tensor.copy_(values)
-
-        key = tuple(bound.values())
-        if not key[0].tensor.is_cuda:
-            compute()
-            return
-        if key not in self._graphs:
-            self._graphs[key] = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graphs[key]):
-                compute()
-        self._graphs[key].replay()
+    def _run(self, tensors: dict[str, Tensor]) -> None:
+        for name, values in self._compute({name: tensors[name] for name in self.inputs}).items():
+            tensors[name].copy_(values)

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ..errors import InputError
-from ..perception.images import grey, read_image
+from ..perception.rig.images import grey, read_image
 from .figures import Figure, Human
 from .meshes import MeshStore, Piece, face_normals
 from .raycast import NO_SKIN

@@ -7,6 +7,7 @@ import numpy as np
 import warp as wp
 
 from ..arrays import Array
+from ..kernels import start_warp
 from .raycast import NO_SKIN
 from .textures import mipmaps
 
@@ -59,6 +60,7 @@ class MeshStore:
         faces[:, 0] = normals * size
         if places is not None:
             faces[:, 1, :, :2] = places * _SKIN_SIDE
+        start_warp()
         mesh = wp.Mesh(
             wp.array(points.reshape(-1, 3), dtype=wp.vec3, device="cpu"),
             wp.array(np.arange(3 * len(points)), dtype=wp.int32, device="cpu"),

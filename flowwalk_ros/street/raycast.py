@@ -10,6 +10,7 @@ import numpy as np
 import warp as wp
 
 from ..arrays import Array
+from ..kernels import start_warp
 from ..perception.camera import Camera
 from . import raycast_kernels as kernels
 
@@ -66,6 +67,7 @@ def _run(kernel: Any, threads: int | tuple[int, ...], *arguments: Any) -> None:
 
 def _shared(values: Array, kind: Any) -> Any:
     with _PREPARING:
+        start_warp()
         return wp.array(values, dtype=kind, device="cpu", copy=False)
 
 

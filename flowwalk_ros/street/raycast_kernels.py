@@ -6,7 +6,6 @@ spans -1 to 1, and y points down. A solid that has a mesh is those triangles ins
 
 # Warp has its own types, and `float(0.0)` is how it declares a variable that a loop changes.
 # mypy: ignore-errors
-# ruff: noqa: UP018
 
 import warp as wp
 

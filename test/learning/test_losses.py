@@ -8,7 +8,7 @@ from support.street import CAMERA, view
 from torch.nn import functional
 
 from flowwalk_ros.perception.camera import transform
-from flowwalk_ros.perception.images import grey
+from flowwalk_ros.perception.rig.images import grey
 from flowwalk_training.ablations import distractors
 from flowwalk_training.losses import descriptors, labels, photometric, random_walk, view_synthesis
 from flowwalk_training.networks.blocks import convex_double, pixel_grid

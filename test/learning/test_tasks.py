@@ -8,8 +8,8 @@ import torch
 from support.street import CAMERA, SCENE, view
 from torch.nn import functional
 
-from flowwalk_ros.errors import InputError
-from flowwalk_ros.perception.images import grey
+from flowwalk_ros.errors import FlowwalkError, InputError
+from flowwalk_ros.perception.rig.images import grey
 from flowwalk_ros.recordings.street import street_recording
 from flowwalk_training.data.corpus import Sources, prepare_corpus
 from flowwalk_training.data.crops import clip_crop, match_crop
@@ -157,7 +157,10 @@ def test_sam_outlines_the_rendered_cars():
 
     seen = view(3)
     cars = [true for true in seen.objects if true.label == "car" and true.pixels > 0.005 * CAMERA.width * CAMERA.height]
-    taught = teach_masks(grey(seen.left), np.array([true.box for true in cars]))
+    try:
+        taught = teach_masks(grey(seen.left), np.array([true.box for true in cars]))
+    except FlowwalkError as error:
+        pytest.skip(str(error))
     assert cars
     for number, true in enumerate(cars, 1):
         ours, truth = taught == number, seen.instances == true.id

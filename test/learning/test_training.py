@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,8 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from flowwalk_ros.engines.models import QUALITIES
 from flowwalk_ros.errors import InputError
-from flowwalk_ros.evaluation.metrics import errors
-from flowwalk_ros.perception.images import grey
+from flowwalk_ros.evaluation.formulas import errors
+from flowwalk_ros.perception.rig.images import grey
 from flowwalk_ros.recordings.street import street_recording
 from flowwalk_training.ablations import distractors
 from flowwalk_training.data.corpus import Sources, prepare_corpus
@@ -28,6 +29,7 @@ from flowwalk_training.networks.blocks import double, warp
 from flowwalk_training.networks.model import Model
 from flowwalk_training.networks.objects import ObjectHead
 from flowwalk_training.recipe import Stage, read_recipe
+from flowwalk_training.self_labels import self_labelled
 from flowwalk_training.tasks import objects
 from flowwalk_training.tasks.task import Lesson
 
@@ -58,6 +60,16 @@ def test_weak_labels_are_nearly_all_right():
         assert errors(labels, truth)[1][labelled].mean() < 0.05
 
 
+def test_the_weights_own_labels_are_denser_than_sgbms_and_no_worse(corpus):
+    frame, truth = corpus.runs[0][3], CAMERA.focal_baseline / view(3).depth
+    relabelled = self_labelled([frame], Model.load("procedural"))
+    weak, taught = (load_example(folder)["disparity"] for folder in (frame, relabelled[frame]))
+    assert np.isfinite(taught).sum() > 1.03 * np.isfinite(weak).sum()
+    assert errors(taught, truth)[1][np.isfinite(taught)].mean() < errors(weak, truth)[1][np.isfinite(weak)].mean()
+    drawn = replace(corpus, runs=[[frame]], relabelled=relabelled).real(np.random.default_rng(0))
+    np.testing.assert_array_equal(drawn["disparity"], taught)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_crops_labels_follow_its_changes_of_geometry(corpus, seed):
     crop = {
@@ -77,6 +89,13 @@ def test_a_crops_labels_follow_its_changes_of_geometry(corpus, seed):
             for shift in (0, -0.7, 0.7)
         ]
         assert np.argmin(mismatch) == 0
+
+
+def test_a_label_a_little_beyond_the_horizon_can_be_cropped(corpus):
+    example = load_example(corpus.rendered[0])
+    example["disparity"] = np.full(example["left"].shape, -3, np.float32)
+    crops = [match_crop(example, (128, 64), np.random.default_rng(seed)) for seed in range(150)]
+    assert max(crop["disparity"].max() for crop in crops) > 30
 
 
 def true_errors(model, corpus):
@@ -114,7 +133,13 @@ def true_errors(model, corpus):
         ("distractors", {"tasks": ["matches"], "losses": {"descriptor": 1}, "real_share": 1}),
         (
             "matching",
-            {"tasks": ["clips"], "losses": {"cycle": 1, "flow_smoothness": 1}, "regressor": False, "longest_cycle": 3},
+            {
+                "tasks": ["clips"],
+                "losses": {"cycle": 1, "flow_smoothness": 1},
+                "regressor": False,
+                "longest_cycle": 3,
+                "steps": 120,  # it must learn to match before any walker gets home
+            },
         ),
         (
             "regressed",
@@ -204,6 +229,43 @@ def test_a_killed_run_resumes_to_the_same_weights(kitti, tmp_path):
     torch.testing.assert_close(
         Model.load(tmp_path / "killed").state_dict(), Model.load(tmp_path / "whole").state_dict()
     )
+
+
+def test_a_stage_added_to_a_recipe_carries_on_from_the_checkpoint(run, fails, kitti, tmp_path):
+    run("train", kitti, "--recipe", recipe(tmp_path), "--out", tmp_path / "first")
+    longer = ["train", kitti, "--recipe", recipe(tmp_path, stages=[TINY, TINY | {"name": "more"}]), "--out"]
+    assert "last stages are" in fails(*longer, tmp_path / "second", "--skip", 1)
+    assert "leaves none" in fails(*longer, tmp_path / "second", "--skip", 2)
+    run(*longer, tmp_path / "second", "--skip", 1, "--checkpoint", tmp_path / "first")
+    run(*longer, tmp_path / "whole")
+    second, whole = Model.load(tmp_path / "second"), Model.load(tmp_path / "whole")
+    assert second.history == whole.history
+    torch.testing.assert_close(second.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["papers", "gpu"])
+def test_every_stage_of_the_long_recipes_runs(run, kitti, tmp_path, name):
+    """With all their tasks and losses, for a few steps."""
+    plan = read_recipe(name).model_dump(mode="json")
+    for stage in plan["stages"]:
+        tasks = list(dict.fromkeys(stage["tasks"]))
+        stage.update(tasks=tasks, steps=2 * len(tasks), batch=1, varied_renders=min(stage["varied_renders"], 4))
+    (tmp_path / "short.yaml").write_text(yaml.safe_dump(plan))
+    arguments = ["train", kitti, "--recipe", tmp_path / "short.yaml", "--detections", kitti / "boxes.csv"]
+    assert run(*arguments, "--out", tmp_path / "run")[0] == 0
+    history = Model.load(tmp_path / "run").history
+    assert [stage["name"] for stage in history[-len(plan["stages"]) :]] == [stage["name"] for stage in plan["stages"]]
+    if name == "papers":
+        assert not any(stage["data"]["renders"] or stage["losses"].keys() & {"flow", "descriptor"} for stage in history)
+        assert "Leaving out stage motion" in run(*arguments[:-2], "--out", tmp_path / "boxless")[2]
+
+
+def test_the_default_recipe_is_adapting_for_longer():
+    amounts = {"steps", "learning_rate", "varied_renders"}
+    adapt, default = (read_recipe(name).stages for name in ("adapt", "default"))
+    assert [stage.model_dump(exclude=amounts) for stage in adapt] == [
+        stage.model_dump(exclude=amounts) for stage in default[: len(adapt)]
+    ]
 
 
 def test_two_processes_train_together(run, kitti, tmp_path):

@@ -13,7 +13,7 @@ from rich.progress import track
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.errors import InputError
 from flowwalk_ros.files import cache_folder
-from flowwalk_ros.perception.images import grey, read_image
+from flowwalk_ros.perception.rig.images import grey, read_image
 from flowwalk_ros.perception.settings import Settings
 from flowwalk_ros.recordings.frames import Recording
 from flowwalk_ros.recordings.kitti import IMAGE_SUFFIXES
@@ -47,6 +47,7 @@ class Corpus:
     varied: list[Path] = field(default_factory=list)
     photographs: int = 0
     meshes: int = 0
+    relabelled: dict[Path, Path] = field(default_factory=dict)  # by real frame: labels in the place of its own
 
     @property
     def has_masks(self) -> bool:
@@ -101,9 +102,9 @@ class Corpus:
         """A real frame, with the one before it or, where that has labels, the one after it."""
         run = self.runs[rng.choice(len(self.runs), p=self._shares)]
         index = rng.integers(min(1, len(run) - 1), len(run))
-        example = load_example(run[index])
+        example = self._labelled(run[index])
         if "forward" in example and rng.uniform() < 0.7:
-            return reversed_in_time(example, load_example(run[index - 1]))
+            return reversed_in_time(example, self._labelled(run[index - 1]))
         return example
 
     def clip(self, rng: np.random.Generator, length: int) -> list[Example]:
@@ -112,6 +113,9 @@ class Corpus:
         run = self.runs[rng.choice(len(self.runs), p=shares / shares.sum())]
         start = rng.integers(len(run) - length + 1)
         return [load_example(folder) for folder in run[start : start + length]]
+
+    def _labelled(self, frame: Path) -> Example:
+        return load_example(frame) | (load_example(self.relabelled[frame]) if self.relabelled else {})
 
     @cached_property
     def _shares(self) -> np.ndarray:

@@ -21,7 +21,7 @@ def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator
     # Sliding the right crop changes every disparity, so that no row gets a habit of one.
     right_window, slide = window.copy(), 0.0
     if rng.uniform() < 0.35 and np.isfinite(disparity).any():
-        slide = rng.uniform(-np.nanmin(disparity), 70 * rng.uniform())
+        slide = rng.uniform(-max(np.nanmin(disparity), 0), 70 * rng.uniform())
     right_window[:, 2] += slide * stretch, rng.normal(0, 0.2)
     disparity += slide
     too_near = (disparity > MAX_DISPARITY).astype(np.float32)

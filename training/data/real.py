@@ -10,11 +10,11 @@ import numpy as np
 
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.errors import InputError
-from flowwalk_ros.perception.calibration import Rig
 from flowwalk_ros.perception.camera import Camera
-from flowwalk_ros.perception.corners import corner_motion
 from flowwalk_ros.perception.detections import usable
-from flowwalk_ros.perception.images import grey, read_image, resized
+from flowwalk_ros.perception.rig.calibration import Rig
+from flowwalk_ros.perception.rig.corners import corner_motion
+from flowwalk_ros.perception.rig.images import grey, read_image, resized
 from flowwalk_ros.perception.settings import Settings
 from flowwalk_ros.recordings.frames import Recording
 
@@ -126,7 +126,7 @@ def _pairs(recording: Recording, settings: Settings) -> Iterator[tuple[int, Came
         left, right = (
             _reduced(rig.align(grey(image), side)) for image, side in zip(images, ("left", "right"), strict=True)
         )
-        boxes = np.array([found.box for found in usable(frame.detections or [], rig.camera, settings)]).reshape(-1, 4)
+        boxes = usable(frame.detections or [], rig.camera, settings).boxes
         yield (
             frame.stamp_ns,
             rig.camera.resized(*left.shape[::-1]),

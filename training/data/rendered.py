@@ -11,7 +11,7 @@ import numpy as np
 
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.perception.camera import Camera
-from flowwalk_ros.perception.images import grey
+from flowwalk_ros.perception.rig.images import grey
 from flowwalk_ros.street import layouts
 from flowwalk_ros.street.crowding import crowded
 from flowwalk_ros.street.library import Library

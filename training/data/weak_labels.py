@@ -7,7 +7,7 @@ from flowwalk_ros.arrays import Array
 from flowwalk_ros.engines.models import MAX_DISPARITY
 from flowwalk_ros.evaluation.baseline import Baseline, fill_rows, padded_disparity
 from flowwalk_ros.perception.camera import Camera
-from flowwalk_ros.perception.corners import corner_motion
+from flowwalk_ros.perception.rig.corners import corner_motion
 
 
 def checked_disparity(left: Array, right: Array) -> Array:
@@ -15,14 +15,19 @@ def checked_disparity(left: Array, right: Array) -> Array:
     disparity = _sgbm(left, right, MAX_DISPARITY)
     mirrored = _sgbm(cv2.pyrDown(right)[:, ::-1], cv2.pyrDown(left)[:, ::-1], MAX_DISPARITY // 2)[:, ::-1]
     from_right = 2 * cv2.resize(mirrored, left.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    columns = np.arange(left.shape[1]) - np.nan_to_num(disparity)
-    opposite = np.take_along_axis(from_right, np.rint(columns).astype(int).clip(0), 1)
-    agrees = (np.abs(disparity - opposite) < 1.5) & (columns >= 2)
+    agrees = np.abs(disparity - seen_from_the_right(from_right, disparity)) < 1.5
     # SGBM fattens near things, so its edges would teach the wrong outline. Renders teach that.
     filled = fill_rows(np.where(agrees, disparity, np.nan))
     at_edge = filled - cv2.erode(filled, np.ones((5, 7), np.uint8)) > 3.5
     blank = cv2.blur(np.abs(cv2.Sobel(left, cv2.CV_32F, 1, 0)), (11, 11)) < 1.5
     return np.where(agrees & ~at_edge & ~blank, disparity, np.nan)
+
+
+def seen_from_the_right(values: Array, disparity: Array) -> Array:
+    """A map on the right image's grid, at each left pixel's match. NaN where that lies at or beyond the edge."""
+    columns = np.arange(disparity.shape[1]) - np.nan_to_num(disparity)
+    found = np.take_along_axis(values, np.rint(columns).astype(int).clip(0, disparity.shape[1] - 1), 1)
+    return np.where(columns >= 2, found, np.nan)
 
 
 def without_hollows(disparity: Array) -> Array:

@@ -13,6 +13,8 @@ from ..networks.blocks import pixel_grid
 from ..networks.stereo import StereoEstimate
 from ..networks.walk import WalkEstimate
 
+_COVERED = 0.95  # the share of errors that the spread is to exceed
+
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     weights = weights.expand_as(values)
@@ -58,6 +60,16 @@ def stereo_loss(estimate: StereoEstimate, disparity: Tensor, outline_weight: flo
         total = total + weight * weighted_mean(_robust(field * width / field.shape[-1] - truth), known)
     truth, known = labels_on(disparity, estimate.confidence)
     return total + 0.3 * _confidence_loss(estimate.confidence, 4 * estimate.stages[-1], truth, known)
+
+
+def spread_loss(estimate: StereoEstimate, disparity: Tensor) -> Tensor:
+    """The pinball loss, whose minimum is a quantile whatever the errors' tails. Unsure pixels are not published."""
+    truth, known = labels_on(disparity, estimate.disparity)
+    spread, confidence = (
+        functional.interpolate(part, scale_factor=2.0) for part in (estimate.spread, estimate.confidence)
+    )
+    excess = length(2 * estimate.disparity.detach() - truth).log() - spread
+    return weighted_mean(excess * (_COVERED - (excess < 0).float()), known * (confidence > 0))
 
 
 def too_near_loss(confidence: Tensor, too_near: Tensor) -> Tensor:

@@ -71,9 +71,18 @@ def feature_loss(source: Features, target: Features, forward: WalkEstimate, back
 
 
 def census_loss(source: Tensor, target: Tensor, forward: Tensor, backward: Tensor | None) -> Tensor:
-    """The images are at stride 2, and the flows at stride 4 in their own cells."""
+    """The flows are in their own cells, and the images on a grid twice as fine."""
     seen = functional.interpolate(unoccluded(forward, backward), scale_factor=2.0)
     return weighted_mean(census_error(source, warp(target, double(forward), "border")), seen)
+
+
+def coarse_census_loss(source: Tensor, target: Tensor, forward: WalkEstimate, backward: WalkEstimate | None) -> Tensor:
+    """The same at each scale of the walk. No gradient passes between scales, so each needs a loss of its own."""
+    total = forward.flow.new_zeros(())
+    for level, there in enumerate(forward.transitions):
+        first, second = (functional.avg_pool2d(image, 8 >> level) for image in (source, target))
+        total = total + census_loss(first, second, there.flow, backward.transitions[level].flow if backward else None)
+    return total / len(forward.transitions)
 
 
 def inner(features: Features) -> Features:

@@ -4,6 +4,10 @@ Convolutions and correlations run in whatever precision the weights have. Coordi
 disparity are always float32, because half precision is off by 0.15 px at KITTI's width.
 """
 
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -77,6 +81,20 @@ def convex_double(field: Tensor, logits: Tensor) -> Tensor:
     return 2 * (mixed[0] + mixed[1] + mixed[2] + mixed[3])
 
 
+def pooled(field: Tensor, pool: Callable[..., Tensor], side: int) -> Tensor:
+    """A square pooling of a map of one channel, as two along one axis.
+
+    The other axis stands in for the channels, over which alone the runtimes use vector instructions.
+    """
+    down = pool(field.permute(0, 3, 2, 1), (side, 1), padding=(side // 2, 0))
+    return pool(down.permute(0, 2, 1, 3), (side, 1), padding=(side // 2, 0)).permute(0, 3, 1, 2)
+
+
+def smoothed(field: Tensor) -> Tensor:
+    """The mean over 3x3 cells of a map of one channel."""
+    return pooled(field, partial(functional.avg_pool2d, stride=1, count_include_pad=False), 3)
+
+
 def pixel_grid(like: Tensor) -> Tensor:
     """The x and y of every cell of a map, as (1, 2, H, W)."""
     rows = torch.arange(like.shape[2], device=like.device, dtype=torch.float32)
@@ -90,6 +108,24 @@ def sample(source: Tensor, positions: Tensor, padding: str = "zeros") -> Tensor:
     y = (positions[:, 1:] + 0.5) * 2 / source.shape[2] - 1
     grid = torch.cat([x, y], 1).permute(0, 2, 3, 1)
     return functional.grid_sample(source.float(), grid, padding_mode=padding, align_corners=False)
+
+
+def sample_descriptors(source: Tensor, positions: Tensor, border: bool) -> Tensor:
+    """As `sample`, with zeros or else the `border` outside, but with the channels last: (B, h, w, C).
+
+    A runtime fetches a cell's many channels at once this way, where its own sampling would reorder the whole map.
+    """
+    batch, channels, height, width = source.shape
+    cells, (x, y) = source.permute(0, 2, 3, 1).reshape(-1, channels), positions.unbind(1)
+    first = torch.arange(batch, device=source.device, dtype=torch.float32).view(-1, 1, 1) * height
+    total = positions.new_zeros(())
+    for row, column in product((y.floor(), y.floor() + 1), (x.floor(), x.floor() + 1)):
+        inside = row.clamp(0, height - 1), column.clamp(0, width - 1)
+        weight = (1 - (y - row).abs()) * (1 - (x - column).abs())
+        weight = weight if border else weight * ((inside[0] == row) & (inside[1] == column))
+        index = (first + inside[0]).long() * width + inside[1].long()
+        total = total + cells.index_select(0, index.flatten()).float() * weight.reshape(-1, 1)
+    return total.view(batch, -1, x.shape[2], channels)
 
 
 def warp(source: Tensor, flow: Tensor, padding: str = "zeros") -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .blocks import Conv, Merge, Residual, join, layer
+from .blocks import Conv, Merge, Residual, join, layer, smoothed
 
 
 class Features(NamedTuple):
@@ -36,9 +36,9 @@ class Encoder(nn.Module):
         """`image` is brightness from 0 to 255, (B, 1, H, W), with H and W multiples of 64."""
         cells = functional.pixel_unshuffle(image.float(), 4)
         # Local contrast normalisation: exposure and shadows then hardly change a descriptor.
-        mean = _smooth(cells.mean(1, keepdim=True))
+        mean = smoothed(cells.mean(1, keepdim=True))
         detail = cells - mean
-        detail = detail / (_smooth(detail.abs().mean(1, keepdim=True)) + 4)
+        detail = detail / (smoothed(detail.abs().mean(1, keepdim=True)) + 4)
         at4 = self.down4(join(detail, mean / 128 - 1))
         at8 = self.down8(at4)
         at16 = self.down16(at8)
@@ -47,10 +47,6 @@ class Encoder(nn.Module):
         levels = (at4, self.up8(at16, at8), at16, at32)
         descriptors = [_unit(describe(level)) for describe, level in zip(self.describe, levels, strict=True)]
         return Features(self.context(at4), *descriptors)
-
-
-def _smooth(cells: Tensor) -> Tensor:
-    return functional.avg_pool2d(cells, 3, 1, 1, count_include_pad=False)
 
 
 def _unit(descriptors: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from flowwalk_ros.engines.models import CROP_MARGIN, CROP_SIDE
 
-from .blocks import Merge, Residual, join, layer, readout, sample
+from .blocks import Merge, Residual, join, layer, readout, sample, sample_descriptors
 from .geometry import moved, project, unproject
 
 _FARTHEST = 0.3  # pixels of disparity
@@ -143,7 +143,8 @@ def _agreement(views: Views, boxes: Tensor) -> Tensor:
     """How well each of the three other views matches the reference if nothing moves."""
 
     def in_both(place: Tensor, disparity: Tensor, left: Tensor, right: Tensor) -> list[Tensor]:
-        return [read(left, place, 8), read(right, torch.cat([place[:, :1] - disparity, place[:, 1:]], 1), 8)]
+        views = (left, place), (right, torch.cat([place[:, :1] - disparity, place[:, 1:]], 1))
+        return [sample_descriptors(view, (at + 0.5) / 8 - 0.5, border=True) for view, at in views]
 
     has_depth, _, has_motion = views.available[..., None, None].split(1, 1)
     pixels = crop_pixels(boxes, CROP_SIDE // 2)
@@ -151,6 +152,4 @@ def _agreement(views: Views, boxes: Tensor) -> Tensor:
     reference, right = in_both(pixels, disparity, views.left, views.right)
     others = [right, *in_both(still[:, :2], still[:, 2:], views.other_left, views.other_right)]
     gates = has_depth, has_motion, has_motion
-    return torch.cat(
-        [(reference * other).sum(1, keepdim=True) * gate for other, gate in zip(others, gates, strict=True)], 1
-    )
+    return torch.cat([(reference * other).sum(3)[:, None] * gate for other, gate in zip(others, gates, strict=True)], 1)

@@ -1,5 +1,6 @@
 """Disparity: search and aggregate at stride 8, then choose among a few hypotheses at stride 4."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from torch.nn import functional
 
 from flowwalk_ros.engines.models import MAX_DISPARITY
 
-from .blocks import Merge, Residual, convex_double, double, join, layer, readout
+from .blocks import Merge, Residual, convex_double, double, join, layer, pooled, readout, smoothed
 from .encoder import Features
 
 TEMPERATURE = 0.08
@@ -19,6 +20,7 @@ _REACH = 2  # cells to each side of the current disparity at stride 4
 class StereoEstimate(NamedTuple):
     disparity: Tensor  # (B, 1, H/2, W/2), in cells of that grid
     confidence: Tensor  # (B, 1, H/4, W/4), the logit of "this disparity is right"
+    spread: Tensor  # on that grid, the logarithm of the error in pixels that 95 % of confident disparities stay within
     scores: Tensor  # (B, bins, H/8, W/8), plain matching
     logits: Tensor  # the same after aggregation
     volume: "RowVolume"  # plain matching at stride 4
@@ -37,9 +39,9 @@ class RowVolume:
         self.reach, self.tile = reach, tile
         tiles = left.permute(0, 2, 3, 1).reshape(-1, tile, channels)
         padded = functional.pad(right.permute(0, 2, 3, 1), (0, 0, reach, 0))
-        padded = padded.reshape(batch * height, -1, tile, channels)
-        count = reach // tile
-        windows = torch.cat([padded[:, start : start - count or None] for start in range(count + 1)], 2)
+        padded = padded.reshape(batch * height, -1, tile * channels)
+        starts = torch.arange(width // tile, device=left.device)[:, None]
+        windows = padded.index_select(1, (starts + torch.arange(reach // tile + 1, device=left.device)).flatten())
         products = tiles @ windows.reshape(-1, reach + tile, channels).transpose(1, 2)
         self.products = products.reshape(batch, height, width, reach + tile)
 
@@ -76,7 +78,7 @@ class Stereo(nn.Module):
         self.gather = layer(2 * _REACH + 1 + 5 + 16, 32, 1)
         self.up4 = Merge(48, 32)
         self.refine = nn.Sequential(Residual(32), Residual(32, dilation=2))
-        self.correct = readout(32, 5, 1)
+        self.correct = readout(32, 6, 1)
         self.upsample = readout(32, 16, 1)
 
     def forward(self, left: Features, right: Features, passes: int) -> StereoEstimate:
@@ -97,24 +99,26 @@ class Stereo(nn.Module):
             nearer, farther = _widest(disparity) - disparity, -_widest(-disparity) - disparity
             jumps = torch.cat([nearer, farther], 1)
             similarity = volume.at(torch.cat([disparity + steps, disparity + jumps], 1))
-            bend = functional.avg_pool2d(disparity, 3, 1, 1, count_include_pad=False) - disparity
+            bend = smoothed(disparity) - disparity
             shape = torch.cat([jumps * 0.5, bend * 2], 1).tanh()
             at4 = self.refine(self.up4(at8, self.gather(join(left.context, similarity * 2, shape))))
-            choice, step, confidence = self.correct(at4).float().split([3, 1, 1], 1)
+            choice, step, confidence, spread = self.correct(at4).float().split([3, 1, 1, 1], 1)
             weights = (choice * 2).softmax(1)
             disparity = disparity + weights[:, :1] * nearer + weights[:, 1:2] * farther + step
             stages.append(disparity)
         disparity = convex_double(disparity, self.upsample(at4) * 2)
-        return StereoEstimate(disparity, confidence, scores, logits, volume, stages)
+        return StereoEstimate(disparity, confidence, spread, scores, logits, volume, stages)
 
 
 def _widest(disparity: Tensor) -> Tensor:
-    return functional.max_pool2d(disparity, 5, 1, 2)
+    return pooled(disparity, partial(functional.max_pool2d, stride=1), 5)
 
 
 def _mode(logits: Tensor) -> Tensor:
     """The mean of the strongest peak alone: the mean of two peaks would lie on neither surface."""
     bins = torch.arange(_BINS, device=logits.device, dtype=torch.float32).view(1, -1, 1, 1)
-    peak = (bins * (logits >= logits.amax(1, keepdim=True))).amax(1, keepdim=True)  # argmax is 5x slower
-    distance = (bins - peak).abs()
-    return ((logits - 30 * functional.relu(distance - 1)).softmax(1) * bins).sum(1, keepdim=True)
+    highest = logits.amax(1, keepdim=True).detach()
+    peak = (bins * (logits >= highest)).amax(1, keepdim=True)  # argmax is 5x slower
+    # A softmax written out, since the runtimes reorder the channels for their own, at ten times its cost.
+    weights = (logits - highest - 30 * functional.relu((bins - peak).abs() - 1).clamp(max=2)).exp()
+    return (weights * bins).sum(1, keepdim=True) / weights.sum(1, keepdim=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .blocks import Merge, Residual, convex_double, double, join, layer, readout, warp
+from .blocks import Merge, Residual, convex_double, double, join, layer, pixel_grid, readout, sample_descriptors
 from .encoder import Features
 
 TEMPERATURE = 0.07
@@ -40,8 +40,8 @@ def local_similarity(source: Tensor, target: Tensor, radius: int, tile: int) -> 
     """
     batch, channels, height, width = source.shape
     span, window, device = tile + 2 * radius, 2 * radius + 1, source.device
-    tiles = source.reshape(batch, channels, height // tile, tile, width // tile, tile)
-    tiles = tiles.permute(0, 2, 4, 3, 5, 1).reshape(-1, tile * tile, channels)
+    tiles = source.permute(0, 2, 3, 1).reshape(-1, tile, width // tile, tile * channels)
+    tiles = tiles.transpose(1, 2).reshape(-1, tile * tile, channels)
 
     def square(side: int, pitch: int) -> Tensor:
         steps = torch.arange(side, device=device)
@@ -72,7 +72,8 @@ class Scale(nn.Module):
 
     def match(self, source: Tensor, target: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
         """Similarities within the window around `base`, and the expected offset from it."""
-        similarity = local_similarity(source, warp(target, base), self.radius, self.tile)
+        warped = sample_descriptors(target, pixel_grid(base) + base, border=False).permute(0, 3, 1, 2)
+        similarity = local_similarity(source, warped, self.radius, self.tile)
         probability = (similarity.permute(0, 2, 3, 1).float() / TEMPERATURE).softmax(-1)
         offset = probability @ window_offsets(self.radius, base.device).T
         return similarity, offset.permute(0, 3, 1, 2).float()

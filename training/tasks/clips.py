@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,6 +23,9 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
         clip = [example[name] for name in ("left", "previous", "previous_right", "right")[:frames]]
     else:
         clip = [example["left"] for example in corpus.clip(rng, frames)]
+    if lesson.stage.shrink > 1:  # motion starts small, so that the first guesses are within reach of the truth
+        size = np.array(clip[0].shape[::-1]) / lesson.stage.shrink ** (1 - lesson.progress)
+        clip = [cv2.resize(np.array(image), size.astype(int).tolist(), interpolation=cv2.INTER_AREA) for image in clip]
     return clip_crop(clip[:: rng.choice([-1, 1])], lesson.stage.crop, rng)
 
 
@@ -53,6 +57,8 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
         found["feature"] = random_walk.feature_loss(*pairs[0], there, back)
     if lesson.wants("census"):
         found["census"] = random_walk.census_loss(plain[0], plain[1], there.flow, returning)
+    if lesson.wants("coarse_census"):
+        found["coarse_census"] = random_walk.coarse_census_loss(plain[0], plain[1], there, back)
     if lesson.wants("boundary"):
         cropped = model.walk(random_walk.inner(features[0]), random_walk.inner(features[1]), fine, regress)
         found["boundary"] = random_walk.boundary_loss(cropped.flow, there.flow, returning)

@@ -1,6 +1,7 @@
 """Stereo and flow on crops of a pair and a neighbouring frame."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..data.corpus import Corpus
@@ -8,8 +9,9 @@ from ..data.crops import Example, match_crop, veiled
 from ..data.weak_labels import without_hollows
 from ..data.weather import harsh
 from ..losses.descriptors import hinge_sd_loss
-from ..losses.labels import flow_loss, stereo_loss, too_near_loss
+from ..losses.labels import flow_loss, spread_loss, stereo_loss, too_near_loss
 from ..losses.photometric import smoothness_loss, stereo_photometric_loss, volume_photometric_loss
+from ..networks.encoder import Features
 from ..networks.model import Model
 from .task import Batch, Lesson
 
@@ -25,12 +27,15 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
 
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
-    left, right, other = model.encode(batch["left"], batch["right"], batch["other"])
+    views = ("left", "right", "other") if lesson.wants("flow", "descriptor") else ("left", "right")
+    left, right, *others = model.encode(*(batch[view] for view in views))
     found = {}
-    if lesson.wants("stereo", "photometric", "depth_smoothness", "too_near"):
+    if lesson.wants("stereo", "spread", "photometric", "depth_smoothness", "too_near"):
         stereo = model.stereo(left, right, lesson.quality.stereo_passes)
         if lesson.wants("stereo"):
             found["stereo"] = stereo_loss(stereo, batch["disparity"], lesson.stage.outline_weight)
+        if lesson.wants("spread"):
+            found["spread"] = spread_loss(stereo, batch["disparity"])
         if lesson.wants("too_near"):
             found["too_near"] = too_near_loss(stereo.confidence, batch["too_near"])
         if lesson.wants("photometric"):
@@ -41,9 +46,16 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
         if lesson.wants("depth_smoothness"):
             found["depth_smoothness"] = smoothness_loss(stereo.disparity, batch["plain_left"])
     if lesson.wants("flow"):
-        found["flow"] = flow_loss(model.walk(left, other, lesson.quality.fine_walk), batch["flow"])
+        found["flow"] = flow_loss(model.walk(left, others[0], lesson.quality.fine_walk), batch["flow"])
     if lesson.wants("descriptor"):
-        levels = (left.stride4, other.stride4), (left.stride8, other.stride8)
-        fine, coarse = (hinge_sd_loss(*pair, batch["flow"], lesson.stage.negatives, lesson.pace) for pair in levels)
-        found["descriptor"] = (fine + coarse) / 2
+        found["descriptor"] = _descriptor_loss(left, others[0], batch["flow"], lesson)
+    if lesson.wants("stereo_descriptor"):
+        disparity = batch["disparity"][..., ::2, ::2]
+        found["stereo_descriptor"] = _descriptor_loss(left, right, torch.cat([-disparity, 0 * disparity], 1), lesson)
     return found
+
+
+def _descriptor_loss(source: Features, target: Features, flow: Tensor, lesson: Lesson) -> Tensor:
+    levels = (source.stride4, target.stride4), (source.stride8, target.stride8)
+    fine, coarse = (hinge_sd_loss(*pair, flow, lesson.stage.negatives, lesson.pace) for pair in levels)
+    return (fine + coarse) / 2

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from flowwalk_ros.arrays import Array
+from flowwalk_ros.engines.models import Quality
 
 from ..data.corpus import Corpus
 from ..data.crops import Example, Light
@@ -47,7 +48,7 @@ def four_views(model: Model, batch: Batch, lesson: Lesson) -> Views:
     kept: dict[tuple[int, ...], tuple[Tensor, ...]] = lesson.kept if lesson.stage.head_only else {}
     scenes = []
     for index, key in enumerate(map(tuple, batch["key"].tolist())):
-        scenes.append(kept.pop(key, None) or _seen(model, [batch[name][index] for name in IMAGES], key))
+        scenes.append(kept.pop(key, ()) or _seen(model, [batch[name][index] for name in IMAGES], key))
         kept[key] = scenes[-1]  # at the end, so that the first is the longest unused
         if len(kept) > _KEPT:
             del kept[next(iter(kept))]
@@ -57,13 +58,18 @@ def four_views(model: Model, batch: Batch, lesson: Lesson) -> Views:
 
 def _seen(model: Model, images: list[Tensor], key: tuple[int, ...]) -> tuple[Tensor, ...]:
     """The maps of `Views` for one scene, in a light of its own."""
-    light, quality = Light(np.random.default_rng([*key, 1])), quality_at(key[-1])
+    light = Light(np.random.default_rng([*key, 1]))
     lit = [torch.from_numpy(light(image[0].cpu().numpy())).to(image.device)[None, None] for image in images]
-    features = model.encode(*lit)
+    return maps_of(model, lit, quality_at(key[-1]))
+
+
+def maps_of(model: Model, images: list[Tensor], quality: Quality) -> tuple[Tensor, ...]:
+    """What the other networks make of two stereo pairs, the newer first."""
+    features = model.encode(*images)
     now, then = (model.stereo(*pair, quality.stereo_passes) for pair in (features[:2], features[2:]))
     flow = model.walk(features[0], features[2], quality.fine_walk).flow
     descriptors = (view.stride8 for view in features)
-    return lit[0], *descriptors, 2 * now.disparity, 2 * then.disparity, now.confidence.sigmoid(), 4 * flow
+    return images[0], *descriptors, 2 * now.disparity, 2 * then.disparity, now.confidence.sigmoid(), 4 * flow
 
 
 def _windowed(example: Example, rng: np.random.Generator) -> Example:
