@@ -2,13 +2,13 @@ PYTHON ?= python3
 TEST_ENV := .venv-test
 export OPENVINO_TELEMETRY_OPTOUT := 1
 
-.PHONY: demo test lint gpu docs
+.PHONY: demo test lint gpu gpu-train docs
 
 demo: .venv/installed
 	.venv/bin/flowwalk demo --out out/demo
 
 test: lint
-	$(TEST_ENV)/bin/python -m pytest $(ARGS)
+	$(TEST_ENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(TEST_ENV)/installed
 	$(TEST_ENV)/bin/ruff check .
@@ -20,6 +20,10 @@ gpu: $(TEST_ENV)/installed
 	$(TEST_ENV)/bin/python -c 'import tensorrt' || $(TEST_ENV)/bin/pip install -e '.[tensorrt]' || true
 	$(TEST_ENV)/bin/python -m pytest -m gpu
 	$(TEST_ENV)/bin/flowwalk benchmark --quality accurate
+
+# On the same machine: renders and trains. Run it again to resume. ARGS may add --textures and --meshes.
+gpu-train: $(TEST_ENV)/installed
+	$(TEST_ENV)/bin/flowwalk train --recipe gpu --out out/gpu $(ARGS)
 
 # Rewrites the files that are made from the settings' and topics' declarations.
 docs: $(TEST_ENV)/installed

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>flowwalk_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Stereo images and boxes in; depth, flow, masks and each object's 3D velocity out.</description>
   <maintainer email="maintainers@flowwalk.example">flowwalk_ros maintainers</maintainer>
   <!-- The code. The default weights are for non-commercial use: see flowwalk_ros/models/README.md. -->

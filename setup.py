@@ -18,7 +18,7 @@ setup(
     packages=[*find_packages(include=[NAME, f"{NAME}.*"]), *TRAINING],
     package_dir={"flowwalk_training": "training"},
     package_data={
-        NAME: ["py.typed", "models/*", "config/*.xml", "config/cameras/*.yaml", "evaluation/report.html"],
+        NAME: ["py.typed", "models/*.*", "models/*/*", "config/*.xml", "config/cameras/*.yaml", "evaluation/*.html"],
         "flowwalk_training": ["recipes/*.yaml"],
     },
     data_files=[
@@ -35,7 +35,6 @@ setup(
         "matplotlib>=3.7",
         "mcap>=1.1",
         "motmetrics>=1.4",
-        "numba>=0.59",
         "numpy>=1.22",
         "opencv-python-headless>=4.8,<5",
         "openvino>=2025.1",
@@ -44,12 +43,15 @@ setup(
         "rich>=13",
         "rosbags>=0.11,<0.12",
         "scipy>=1.10",
+        "warp-lang>=1.17,<2",
         "zstandard>=0.20",
     ],
     extras_require={
         "train": ["torch>=2.6,<3", "lightning>=2.6,<3", "onnx>=1.16", "pydantic>=2", "tensorboard>=2.14"],
         "detector": ["torch>=2.6,<3", "onnx>=1.16", "transformers>=5,<6"],
-        "tensorrt": ["cuda-bindings>=12.8", "tensorrt>=10.3,<12; platform_machine == 'x86_64'"],
+        "tensorrt": ["tensorrt>=10.3,<12; platform_machine == 'x86_64'"],
+        # Warp 1.17 is built on CUDA 12. A Jetson has its TensorRT from JetPack.
+        "tensorrt-cu12": ["warp-lang<1.18", "tensorrt-cu12>=10.3,<12; platform_machine == 'x86_64'"],
         "cluster": ["distributed>=2024.1"],
     },
     entry_points={

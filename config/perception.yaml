@@ -5,7 +5,7 @@
     backend: "auto"
     # auto is fast on a CPU and accurate on a GPU. (auto, fast, accurate)
     quality: "auto"
-    # A folder written by `flowwalk export`; empty means the shipped models.
+    # default (also if empty), procedural, or a folder written by `flowwalk export`.
     models: ""
     # Metres between the cameras; 0 takes it from the calibration. (0.0 to 5.0)
     baseline: 0.0

@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The runtimes read these when they are imported, and report usage over the network without them.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"

@@ -13,7 +13,11 @@ class InputError(FlowwalkError):
 
 
 class EngineError(FlowwalkError):
-    """A network could not be built or run."""
+    """A network or a kernel could not be built or run."""
+
+
+class LoadError(EngineError):
+    """One could not be built, checked or captured, which another start would not change."""
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support.street import CALIBRATIONS, CAMERA, depth_error, view
 
 from flowwalk_ros.errors import InputError
-from flowwalk_ros.perception.calibration import Calibration, Rig
 from flowwalk_ros.perception.camera import Camera, rigid
+from flowwalk_ros.perception.rig.calibration import Calibration, Rig
 from flowwalk_ros.perception.session import Session
 from flowwalk_ros.perception.settings import Settings
 
@@ -124,7 +124,7 @@ def test_sizes_beyond_the_limits_are_refused():
 
 def test_real_calibration_files(data):
     outcomes = {}
-    for folder in (data / "field/calibrations").iterdir():
+    for folder in (path.parent for path in data.glob("field/calibrations/*/left.yaml")):
         files = [yaml.safe_load((folder / f"{side}.yaml").read_text()) for side in ("left", "right")]
         try:
             pair = [

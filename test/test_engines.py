@@ -1,36 +1,28 @@
-import sys
+"""The exported models, and the CPU's engines."""
+
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.street import CAMERA, boxes, depth_error, fresh_pipeline, play, velocity_errors, view
+from support.street import CAMERA, depth_error, play, velocity_errors, view
 
-from flowwalk_ros.engines.choice import choose_backend
+from flowwalk_ros.engines import tensorrt_build
 from flowwalk_ros.engines.cpu import CpuBackend
-from flowwalk_ros.engines.models import QUALITIES, SHIPPED, Models, working_size
-from flowwalk_ros.engines.networks import Networks
-from flowwalk_ros.engines.self_check import check, noise_pattern, reference_tensors
-from flowwalk_ros.engines.tensorrt_backend import TensorRtBackend
+from flowwalk_ros.engines.models import SHIPPED, Graph, Models, working_size
+from flowwalk_ros.engines.networks import HostNetworks
+from flowwalk_ros.engines.quantisation import has_dot_products
+from flowwalk_ros.engines.self_check import noise_pattern
 from flowwalk_ros.engines.tensorrt_build import build_plan
-from flowwalk_ros.errors import EngineError, InputError
+from flowwalk_ros.engines.two_threads import side_by_side
+from flowwalk_ros.errors import InputError
 from flowwalk_ros.perception.pipeline import Pipeline
+from flowwalk_ros.perception.rig.images import grey
 from flowwalk_ros.perception.settings import Settings
 
 onnx = pytest.importorskip("onnx")
-from support.tensorrt_double import Cuda, Status, TensorRt  # noqa: E402
 
-SMALL = Models().graphs("fast", (192, 128))
 KINDS = [("fast", None), ("accurate", None), ("fast", "nonparametric")]
-
-
-@pytest.fixture
-def gpu(monkeypatch, tmp_path):
-    """The double, in the place of the real libraries, with an empty cache."""
-    library = TensorRt(Cuda())
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "tensorrt", library)
-    monkeypatch.setitem(sys.modules, "cuda.bindings", SimpleNamespace(runtime=library.cuda))
-    return library
 
 
 @pytest.mark.parametrize(("quality", "walk"), KINDS)
@@ -61,89 +53,90 @@ def test_graphs_avoid_what_standard_tensorrt_gets_wrong(path):
             assert types[node.input[1]].elem_type == onnx.TensorProto.FLOAT16
 
 
-def test_the_cpus_fast_precision_keeps_coordinates_exact():
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.onnx")), ids=lambda path: path.stem)
+def test_an_8_bit_input_feeds_only_a_cast(path):
+    graph = onnx.load(path).graph
+    images = {entry.name for entry in graph.input if entry.type.tensor_type.elem_type == onnx.TensorProto.UINT8}
+    assert {node.op_type for node in graph.node if images & set(node.input)} <= {"Cast"}
+
+
+def test_the_shape_of_an_8_bit_input_is_taken_from_its_cast(tmp_path, monkeypatch):
+    """As the object network that 0.1.0 exported needs."""
+    tensorrt = pytest.importorskip("tensorrt_rtx")
+    text = """<ir_version: 8, opset_import: ["" : 18]> old (uint8[1, "h", "w"] image) => (float[1, "h", "w"] out) {
+        sides = Shape(image)  wide = Cast<to = 1>(image)  out = Expand(wide, sides) }"""
+    onnx.save(onnx.parser.parse_model(text.replace('"h", "w"', "h, w")), tmp_path / "old.onnx")
+    readers, shield = [], tensorrt_build._shield_bytes
+
+    def watched(library, network):
+        for change in (lambda *_: None, shield):
+            change(library, network)
+            layers = [layer for layer in map(network.get_layer, range(network.num_layers)) if layer.num_inputs]
+            readers.append({layer.type for layer in layers if layer.get_input(0).name == "image"})
+
+    monkeypatch.setattr(tensorrt_build, "_shield_bytes", watched)
+    graph = Graph(tmp_path / "old.onnx", "", {"image": (1, 8, 8)}, ("out",))
+    assert build_plan(tensorrt, tensorrt.Logger(tensorrt.Logger.ERROR), graph)
+    assert readers == [{tensorrt.LayerType.CAST, tensorrt.LayerType.SHAPE}, {tensorrt.LayerType.CAST}]
+
+
+@pytest.mark.parametrize(("precision", "pixels"), [("bf16", 0.05), ("int8", 0.15)])  # int8 rounds every layer too
+def test_the_cpus_fast_precisions_keep_coordinates_exact(precision, pixels):
     # Far to the right, where bf16 coordinates would be several pixels apart.
     images = [noise_pattern(1216, 64, x, 2) for x in (6.3, 26.7, 2)]
     answers = []
-    for exact in (True, False):
-        networks = Networks(CpuBackend(exact).load(Models().graphs("fast", (1216, 64))))
-        other, frame = networks.encode(images[2]), networks.encode(*images[:2])
-        networks.walk(frame, other)
-        answers.append((frame.disparity()[0][:, 500:-20], networks.flow()[0][:, 250:-10]))
+    for backend in (CpuBackend("f32"), CpuBackend(precision)):
+        networks = HostNetworks(backend.device, backend.load(Models().graphs("fast", (1216, 64))))
+        networks.encode(images[2])
+        networks.encode(*images[:2])
+        answers.append((networks.disparity()[0][:, 500:-20], networks.flow()[:, 250:-10]))
     for exact, fast, truth in zip(*answers, (20.4, (4.3, 0)), strict=True):
-        assert np.abs(fast - exact).mean() < 0.05
+        assert np.abs(fast - exact).mean() < pixels
         assert np.abs(np.median(fast, (0, 1)) - truth).max() < 0.4
 
 
-def test_the_gpu_path_gives_the_cpus_results_and_keeps_features_on_the_device(gpu):
-    pipeline = Pipeline(CAMERA, Settings(backend="auto", quality="fast"))
-    results = play(pipeline, range(4))
-    cuda, expected = gpu.cuda, play(fresh_pipeline(), range(5))[-1]
-    allocations, launches, cuda.bytes_moved = cuda.allocations, cuda.launches, {"up": 0, "down": 0}
-    results += play(pipeline, [4])
-
-    assert np.nanmedian(np.abs(results[-1].depth / expected.depth - 1)) < 0.003
-    assert max(velocity_errors(results[-1].objects, view(4))) < 0.6
-    assert cuda.allocations == allocations
-    assert cuda.launches - launches >= 5  # two encoders, stereo, the walk and the objects, all as graphs
-    assert cuda.bytes_moved["up"] < 2 * 768 * 256 + 2000  # two 8-bit images, and the boxes
+def test_int8_does_not_shift_the_disparity():
+    disparities = []
+    for backend in (CpuBackend("f32"), CpuBackend("int8")):
+        networks = HostNetworks(backend.device, backend.load(Models().graphs("fast", (768, 256))))
+        networks.encode(grey(view(0).left), grey(view(0).right))
+        disparities.append(networks.disparity()[0])
+    assert abs(np.median(np.subtract(*disparities))) < 0.035  # the change of disparity that the noise model allows
 
 
-def test_engines_are_cached_and_rebuilt_when_they_do_not_fit(gpu, tmp_path):
-    choose_backend("tensorrt").load(SMALL)
-    choose_backend("tensorrt").load(SMALL)
-    assert gpu.builds == 4
-
-    cut = next(tmp_path.glob("flowwalk/engines/stereo*"))
-    cut.write_bytes(cut.read_bytes()[:-9])
-    choose_backend("tensorrt").load(SMALL)
-    assert gpu.builds == 5
-
-    for other in (TensorRt(Cuda(b"Another")), TensorRt(Cuda(), "11.0.1")):
-        TensorRtBackend(other, other.cuda).load(SMALL)
-        assert other.builds == 4
+@pytest.mark.skipif(not has_dot_products(), reason="this processor has no VNNI")
+def test_convolutions_really_run_in_int8():
+    backend = CpuBackend()
+    for engine in backend.load(Models().graphs("fast", (192, 128))).values():
+        layers = [node.rt_info for node in engine._compiled.get_runtime_model().get_ops()]
+        kinds = [info["primitiveType"].astype(str) for info in layers if info["layerType"].astype(str) == "Convolution"]
+        assert np.mean([kind.lower().endswith("i8") for kind in kinds]) > 0.8
+    assert "int8" in backend.description
 
 
-@pytest.mark.parametrize("error", [0.4, np.nan])
-def test_an_engine_that_fails_its_check_is_neither_used_nor_kept(gpu, tmp_path, error):
-    gpu.errors = {"flow": error}
-    with pytest.raises(EngineError, match="walk engine failed its check"):
-        choose_backend("tensorrt").load(SMALL)
-    assert {path.name.split("-")[0] for path in tmp_path.glob("flowwalk/engines/*")} == {"encoder", "stereo_fast"}
+def test_procedural_runs_by_name_unless_a_folder_of_that_name_is_at_hand(tmp_path, monkeypatch):
+    result = play(Pipeline(CAMERA, Settings(backend="cpu", models="procedural")), range(5))[-1]
+    assert depth_error(result.depth, view(4)) < 0.015
+    assert max(velocity_errors(result.objects, view(4))) < 0.6
+    assert Models("procedural").digest != Models().digest == Models("default").digest
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "procedural").symlink_to(SHIPPED)
+    assert Models("procedural").digest == Models().digest
 
 
-def test_the_check_passes_half_precision():
-    for name, reference in reference_tensors(SMALL).items():
-        check(CpuBackend().load(SMALL)[name], reference, name)  # bf16, where there is any, is coarser than FP16
-        reference[SMALL[name].outputs[0]] += 0.5
-        with pytest.raises(EngineError):
-            check(CpuBackend().load(SMALL)[name], reference, name)
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_failure_on_either_thread_reaches_the_caller_after_both_have_ended(side):
+    done = []
+    steps = [[lambda: 1 / 0], [lambda: done.append(True)]]
+    with pytest.raises(ZeroDivisionError):
+        side_by_side([steps[side], steps[1 - side]])
+    assert done == [True]
 
 
-def test_a_gpu_fault_while_running_is_an_engine_error(gpu):
-    networks = Networks(choose_backend("tensorrt").load(SMALL))
-    gpu.cuda.status = Status.cudaErrorLaunchFailure
-    with pytest.raises(EngineError, match="cudaErrorLaunchFailure"):
-        networks.encode(np.zeros((128, 192), np.uint8))
-
-
-def test_build_engines_fills_the_cache_for_the_first_start(gpu, run):
-    assert run("build-engines", "--size", "320x240")[0] == 0
-    choose_backend("auto").load(Models().graphs("accurate", working_size(320, 240, "accurate")))
-    assert gpu.builds == 4
-
-
-@pytest.mark.parametrize("lack", ["not installed", "older than 10.3", "no usable GPU"])
-def test_auto_says_why_it_took_the_cpu_and_tensorrt_is_an_error(gpu, monkeypatch, run, fails, kitti, tmp_path, lack):
-    gpu.__version__ = "8.6.1" if "older" in lack else gpu.__version__
-    gpu.cuda.status = Status.cudaErrorNoDevice
-    if "installed" in lack:
-        monkeypatch.setitem(sys.modules, "tensorrt", None)
-    assert lack in fails("build-engines")
-    status, _, errors = run("replay", kitti, "--out", tmp_path / "out", "--duration", 0.1)
-    assert status == 0
-    assert "Back end: cpu" in errors
-    assert lack in errors
+def test_two_threads_do_each_job_once_and_its_steps_in_order():
+    done = [[] for _ in range(50)]
+    side_by_side([[partial(own.append, step) for step in range(2000)] for own in done])
+    assert done == [list(range(2000))] * 50
 
 
 def test_damaged_models_are_refused(tmp_path):
@@ -155,18 +148,6 @@ def test_damaged_models_are_refused(tmp_path):
     (tmp_path / "encoder.onnx").write_bytes(b"cut")
     with pytest.raises(InputError, match=r"encoder\.onnx is missing or damaged"):
         Models(tmp_path)
-    (tmp_path / "models.json").write_text('{"format": 2}')
+    (tmp_path / "models.json").write_text('{"format": 3}')
     with pytest.raises(InputError, match="newer flowwalk"):
         Models(tmp_path)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("quality", QUALITIES)
-def test_on_a_real_gpu(quality):
-    try:
-        backend = choose_backend("tensorrt")
-    except EngineError as error:
-        pytest.skip(str(error))
-    result = play(Pipeline(CAMERA, Settings(quality=quality), backend), range(6), boxes)[-1]
-    assert depth_error(result.depth, view(5)) < 0.015
-    assert max(velocity_errors(result.objects, view(5))) < 0.6

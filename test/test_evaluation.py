@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 from support.street import CAMERA, view, write_image
 
-from flowwalk_ros.engines.networks import Encoded, Networks
+from flowwalk_ros.engines.models import SHIPPED, digest
 from flowwalk_ros.evaluation.fleet import evaluate_fleet, executor_for
-from flowwalk_ros.evaluation.job import Job, evaluate
-from flowwalk_ros.evaluation.metrics import (
+from flowwalk_ros.evaluation.formulas import (
     Tally,
     angle_between,
     best_overlaps,
@@ -22,11 +21,12 @@ from flowwalk_ros.evaluation.metrics import (
     errors,
     region_similarity,
 )
+from flowwalk_ros.evaluation.job import Job, evaluate
 from flowwalk_ros.evaluation.objects import score_objects
 from flowwalk_ros.evaluation.report import write_report
 from flowwalk_ros.offline.bag_output import convert
+from flowwalk_ros.perception.result import ObjectState
 from flowwalk_ros.perception.settings import Settings
-from flowwalk_ros.perception.track import ObjectState
 from flowwalk_ros.recordings.kitti_truth import ground_velocity, read_labels
 from flowwalk_ros.recordings.opening import Source
 from flowwalk_ros.recordings.street import street_recording
@@ -125,17 +125,26 @@ def test_a_bags_truth_topics_are_scored(bags, tmp_path):
     assert (tmp_path / "report.html").read_text().count("data:image/") >= 6
 
 
-def test_label_free_scores_rank_a_worse_model_lower_and_compare_refuses_it(run, fails, kitti, tmp_path, monkeypatch):
-    source, rng = Source(kitti, detections=kitti / "boxes.csv"), np.random.default_rng(0)
+def spoilt_models(folder):
+    """The shipped ones, with noise on the weights of stereo and the walk."""
+    onnx, rng = pytest.importorskip("onnx"), np.random.default_rng(0)
+    shutil.copytree(SHIPPED, folder, ignore=shutil.ignore_patterns("procedural", "*.pt"))
+    manifest = json.loads((folder / "models.json").read_text())
+    for path in (folder / "stereo_fast.onnx", folder / "walk_fast.onnx"):
+        model = onnx.load(path)
+        for tensor in (tensor for tensor in model.graph.initializer if tensor.name.endswith("weight")):
+            weights = onnx.numpy_helper.to_array(tensor)
+            tensor.raw_data = (weights * rng.normal(1, 0.25, weights.shape)).astype(weights.dtype).tobytes()
+        onnx.save(model, path)
+        manifest["files"][path.name]["sha256"] = digest(path)
+    (folder / "models.json").write_text(json.dumps(manifest))
+    return str(folder)
+
+
+def test_label_free_scores_rank_a_worse_model_lower_and_compare_refuses_it(run, fails, kitti, tmp_path):
+    source = Source(kitti, detections=kitti / "boxes.csv")
     good = evaluate(Job(source, tmp_path / "good", CPU))["metrics"]
-    for owner, name in ((Encoded, "disparity"), (Networks, "flow")):
-
-        def noisy(self, clean=getattr(owner, name)):  # noqa: B008
-            values, confidence = clean(self)
-            return values + rng.normal(0, 1.5, values.shape).astype(np.float32), confidence
-
-        monkeypatch.setattr(owner, name, noisy)
-    bad = evaluate(Job(source, tmp_path / "bad", CPU))["metrics"]
+    bad = evaluate(Job(source, tmp_path / "bad", replace(CPU, models=spoilt_models(tmp_path / "spoilt"))))["metrics"]
     for name in ("stereo_synthesis_error", "flow_synthesis_error", "cycle_failures", "velocity_jitter"):
         assert bad[name] > good[name]
     assert bad["known_depth"] < good["known_depth"]

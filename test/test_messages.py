@@ -12,10 +12,10 @@ from flowwalk_ros.messages.incoming import image_array, to_calibration, to_detec
 from flowwalk_ros.messages.outputs import BODY_FROM_OPTICAL, OUTPUTS, Anchor, Publication
 from flowwalk_ros.messages.poses import PoseBuffer
 from flowwalk_ros.messages.sensors import read_cloud
-from flowwalk_ros.perception.calibration import Rig
 from flowwalk_ros.perception.camera import rigid
 from flowwalk_ros.perception.detections import Detection
-from flowwalk_ros.perception.images import grey
+from flowwalk_ros.perception.rig.calibration import Rig
+from flowwalk_ros.perception.rig.images import grey
 
 RGB = cv2.GaussianBlur(view(0).left[100:180, 300:400], (0, 0), 1.5)
 GREY = grey(RGB)

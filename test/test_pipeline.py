@@ -23,14 +23,12 @@ from support.street import (
 )
 
 from flowwalk_ros.errors import InputError
-from flowwalk_ros.evaluation.metrics import best_overlaps
+from flowwalk_ros.evaluation.formulas import best_overlaps
 from flowwalk_ros.evaluation.objects import match_objects
 from flowwalk_ros.perception.camera import Camera, rotation_vector
-from flowwalk_ros.perception.cuboid import Cuboid
-from flowwalk_ros.perception.detections import Detection
+from flowwalk_ros.perception.detections import Detection, overlaps
 from flowwalk_ros.perception.pipeline import Pipeline
 from flowwalk_ros.perception.settings import Settings
-from flowwalk_ros.perception.track import time_to_collision
 from flowwalk_ros.street.layouts import demo_street
 from flowwalk_ros.street.props import Props
 from flowwalk_ros.street.scene import Arc, Body
@@ -125,6 +123,28 @@ def test_late_boxes_apply_at_their_own_time_even_for_a_skipped_frame():
     check_first_velocities(result.objects, view(5))
 
 
+def test_several_late_batches_give_each_object_one_track():
+    pipeline = fresh_pipeline(find_movers=False)
+    play(pipeline, range(5), lambda _: None)
+    for frame in (3, 1, 4):
+        pipeline.add_detections(frame * PERIOD, boxes(view(frame)))
+    result = play(pipeline, [5], lambda _: None)[0]
+    for true in near(view(5)):
+        assert np.count_nonzero(overlaps(np.array([true.box]), np.array([o.box for o in result.objects])) > 0.5) == 1
+
+
+def test_a_result_read_after_later_steps_is_still_that_frames():
+    names, pipeline = ("depth", "flow", "scene_flow", "velocity", "instances"), fresh_pipeline()
+    result = play(pipeline, range(4))[-1]
+    at_once, objects = [getattr(result, name) for name in names], result.objects
+    kept, *_, newest = play(fresh_pipeline(), range(8))[3:]
+    for name, expected in zip(names, at_once, strict=True):
+        assert not np.array_equal(getattr(newest, name), expected, equal_nan=True)
+        np.testing.assert_array_equal(getattr(kept, name), expected)
+    ends = [kept.trails[found.id][-1] for found in kept.objects]
+    np.testing.assert_allclose(ends, [found.position for found in objects], atol=1e-9)
+
+
 def test_movers_are_found_without_any_boxes_and_parked_cars_are_not():
     bodies = [Body(PROPS.vehicle(), Arc(-4, 15, np.pi / 2, 5), "car"), Body(PROPS.vehicle(), Arc(5, 14), "car")]
     *_, (seen, result) = drive(replace(SCENE, bodies=SCENERY + bodies), np.arange(5) / 10, detections=lambda _: None)
@@ -151,8 +171,9 @@ def test_an_id_survives_a_second_behind_a_van():
 
 def test_cars_that_the_walk_loses_are_mostly_found_by_search_and_otherwise_unknown(monkeypatch):
     pipeline, errors = fresh_pipeline(), []
-    inspect = pipeline.observer.inspect
-    monkeypatch.setattr(pipeline.observer, "inspect", lambda *given: (*(crops := inspect(*given))[:2], 0 * crops[2]))
+    graphs = pipeline._graphs
+    guessless = [*graphs._inspecting(), graphs.measuring.head.velocities.zero_, *graphs._measuring()]
+    monkeypatch.setattr(graphs, "measure", pipeline.backend.device.capture(guessless))
     for seed in range(1, 7):
         car = Body(Props(np.random.default_rng(seed), len(SCENE.atlas)).vehicle(), Arc(-3, 12, np.pi / 2, 18), "car")
         pipeline.reset()
@@ -368,17 +389,3 @@ def test_bad_images_are_refused_and_cost_no_state():
         with pytest.raises(InputError):
             pipeline.step(left, right, 3 * PERIOD)
     assert play(pipeline, [3])[0].interval == pytest.approx(0.1)
-
-
-@pytest.mark.parametrize(
-    ("place", "velocity", "seconds"),
-    [
-        ((0, 0, 23), (0, 0, -10), 2),
-        ((5, 0, 23), (0, 0, -10), np.inf),
-        ((0, 0, 23), (0, 0, 1), np.inf),
-        ((12, 0, 23), (-5, 0, -10), 2),
-    ],
-)
-def test_time_to_collision(place, velocity, seconds):
-    ahead = Cuboid(np.array(place, float), np.array([4, 2, 1.5]), np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]]))
-    assert time_to_collision(ahead, np.array(velocity, float)) == pytest.approx(seconds)

@@ -15,9 +15,9 @@ from flowwalk_ros.errors import InputError
 from flowwalk_ros.messages.fields import header
 from flowwalk_ros.messages.sensors import mount_message, odometry_message
 from flowwalk_ros.messages.topics import Topics, preset_parameters
-from flowwalk_ros.perception.calibration import Rig
 from flowwalk_ros.perception.camera import rigid
 from flowwalk_ros.perception.detections import Detection
+from flowwalk_ros.perception.rig.calibration import Rig
 from flowwalk_ros.recordings.detections_csv import read_detections, write_detections
 from flowwalk_ros.recordings.kitti_calibration import read_calibrations
 from flowwalk_ros.recordings.opening import Source

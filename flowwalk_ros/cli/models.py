@@ -23,7 +23,7 @@ from .scoring import parse_size
 @click.command(epilog="Example: flowwalk train drive1.mcap drive2.mcap --out runs/my_rig")
 @click.argument("recordings", type=PATH, nargs=-1)
 @click.option("--out", type=PATH, required=True, help="Folder of the run. An unfinished run there is resumed.")
-@click.option("--recipe", default="adapt", help="adapt, procedural, default, or a YAML file.")
+@click.option("--recipe", default="adapt", help="adapt, procedural, default, papers, gpu, or a YAML file.")
 @click.option("--checkpoint", help="Start from this instead of the recipe's: default, procedural, or a file.")
 @click.option("--skip", type=click.IntRange(0), default=0, help="Leave out this many stages, which the checkpoint had.")
 @click.option("--pairs", type=PATH, multiple=True, help="A folder of unrelated rectified pairs in left/ and right/.")
@@ -111,8 +111,8 @@ def build_engines(sizes: tuple[str, ...], **options: Any) -> None:
     import numpy as np
 
     from ..files import cache_folder
-    from ..perception.calibration import Calibration
     from ..perception.camera import Camera
+    from ..perception.rig.calibration import Calibration
     from ..perception.session import Session
 
     parsed = [parse_size(size) for size in sizes]
@@ -127,7 +127,7 @@ def build_engines(sizes: tuple[str, ...], **options: Any) -> None:
     click.echo(
         f"The engines are in {cache_folder() / 'engines'}"
         if session.backend.name == "tensorrt"
-        else "The CPU needs no engines; its loops are compiled."
+        else "The CPU needs no engines; its kernels are compiled."
     )
 
 
@@ -138,7 +138,7 @@ def get_detector(out: Path | None, overwrite: bool) -> None:
     """Download DETR ResNet-50 (Apache-2.0) from Hugging Face, and export it as the built-in detector."""
     with missing_extra("detector"):
         from flowwalk_training.detector import export_detector
-    from ..perception.detector import default_model
+    from ..detector.model import default_model
 
     out = out or default_model()
     refuse_existing(out.parent, (out.name,), overwrite)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,9 @@ from typing import Any
 import click
 
 from ..errors import FlowwalkError, InputError
+from ..evaluation.catalogue import MEASURES
 from ..evaluation.comparison import compare as find_changes
 from ..evaluation.comparison import read_metrics
-from ..evaluation.measures import MEASURES
 from ..files import refuse_existing, write_json
 from ..perception.settings import Settings
 from .options import (
@@ -144,9 +145,14 @@ def _fastest_backend(settings: Settings) -> Any:
     return backend
 
 
-@click.command(epilog="Example: flowwalk benchmark --size 1280x720 --quality fast")
+@click.command(epilog="Example: flowwalk benchmark drive.mcap --quality fast")
+@click.argument("recording", type=PATH, required=False)
 @click.option(
-    "--size", "sizes", multiple=True, default=("640x360", "1242x375", "1920x1080"), help="Image size; may be repeated."
+    "--size",
+    "sizes",
+    multiple=True,
+    default=("640x360", "1242x375", "1920x1080"),
+    help="Size of the rendered images; may be repeated.",
 )
 @click.option(
     "--objects",
@@ -154,47 +160,75 @@ def _fastest_backend(settings: Settings) -> Any:
     multiple=True,
     type=click.IntRange(0, 60),
     default=(0, 10, 50),
-    help="Road users in view; may be repeated.",
+    help="Road users in the rendered street; may be repeated.",
 )
-@click.option("--rounds", type=click.IntRange(1), default=5, help="Passes over the ten frames.")
+@click.option("--rounds", type=click.IntRange(1), default=5, help="Passes over the frames.")
 @click.option("--out", type=PATH, help="A JSON file for the figures.")
 @click.option("--overwrite", is_flag=True, help="Replace that file.")
+@box_options
 @settings_options
+@selection_options
+@source_options
 def benchmark(
-    sizes: tuple[str, ...], counts: tuple[int, ...], rounds: int, out: Path | None, overwrite: bool, **options: Any
+    recording: Path | None,
+    sizes: tuple[str, ...],
+    counts: tuple[int, ...],
+    rounds: int,
+    out: Path | None,
+    overwrite: bool,
+    **options: Any,
 ) -> None:
-    """Time each stage beside the OpenCV baseline, on a rendered street."""
-    from ..evaluation.benchmark import run_benchmark
+    """Time each stage beside the OpenCV baseline, on up to 200 frames of a recording, or else on a rendered street."""
+    from ..evaluation.timing import measure, recorded_case, rendered_case
+    from ..perception.session import Session
 
     if out:
         refuse_existing(out.parent, (out.name,), overwrite)
-    settings = settings_from(options)
-    qualities = ("fast", "accurate") if settings.quality == "auto" else (settings.quality,)
-    rows = list(
-        progress(
-            run_benchmark(
-                settings, _fastest_backend(settings), [parse_size(size) for size in sizes], counts, qualities, rounds
-            ),
-            len(sizes) * len(counts) * len(qualities),
-        )
+    settings, renders = settings_from(options), [(*parse_size(size), count) for size in sizes for count in counts]
+    cases: Iterable[Any] = (rendered_case(*render) for render in renders)
+    if recording:
+        cases = [
+            recorded_case(
+                source_from(recording, options).open(settings, truth=True, label_boxes_every=1), selection_from(options)
+            )
+        ]
+    backend, qualities = (
+        _fastest_backend(settings),
+        ("fast", "accurate") if settings.quality == "auto" else (settings.quality,),
     )
-    case = ("size", "quality", "objects")
-    stages = [name for name in rows[0]["ms"] if name not in ("opencv", "opencv_half", "step", "p99")]
-    click.echo(f"{rows[0]['backend']}\nMedian milliseconds of each stage, and then of engines and host in all:")
-    print_table((*case, *stages), [(*map(row.get, case), *(row["ms"][name] for name in stages)) for row in rows])
-    click.echo("A whole step, and outliers in percent as disparity / flow:")
+    sessions = [Session(settings.updated({"quality": quality}), backend=backend) for quality in qualities]
+    measured = (measure(session, case, rounds) for case in cases for session in sessions)
+    rows = list(progress(measured, len(sessions) * (1 if recording else len(renders))))
+
+    case, stages = ("size", "quality", "objects"), ("scene", "tracks", "objects", "maps", "device", "python")
+    click.echo(f"{rows[0]['backend']}\nMedian milliseconds of each stage, and then of the device and of Python in all:")
     print_table(
-        (*case, "ms", "p99", "OpenCV", "half size", "ratio", "keeps up with", "outliers", "OpenCV", "half size"),
+        (*case, *stages, "waits", "kB down"),
+        [
+            (*map(row.get, case), *map(row["ms"].get, stages), row["waits"], round(row["download_bytes"] / 1000))
+            for row in rows
+        ],
+    )
+    methods = () if recording else ("flowwalk", "opencv", "opencv_half")
+    click.echo("A whole step" + (":" if recording else ", and outliers in percent as disparity / flow:"))
+    print_table(
+        (
+            *case,
+            "ms",
+            "p99",
+            "OpenCV",
+            "half size",
+            "ratio",
+            "keeps up with",
+            *("outliers", "OpenCV", "half size")[: len(methods)],
+        ),
         [
             (
                 *map(row.get, case),
                 *(row["ms"][name] for name in ("step", "p99", "opencv", "opencv_half")),
                 f"{row['ratio']:.2f}",
                 f"{1000 / row['ms']['p99']:.0f} Hz",
-                *(
-                    f"{row['outliers'][f'{name}_d1']:.1f} / {row['outliers'][f'{name}_fl']:.1f}"
-                    for name in ("flowwalk", "opencv", "opencv_half")
-                ),
+                *(f"{row['outliers'][f'{name}_d1']:.1f} / {row['outliers'][f'{name}_fl']:.1f}" for name in methods),
             )
             for row in rows
         ],

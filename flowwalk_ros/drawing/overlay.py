@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from ..arrays import Array
-from ..perception.result import Result
-from ..perception.track import ObjectState
+from ..perception.result import ObjectState, Result
 from .colours import BACKGROUND, Colour, id_colour
 
 _FONT = cv2.FONT_HERSHEY_DUPLEX

@@ -49,8 +49,8 @@ def draw_top_view(result: Result, width: int, height: int) -> Array:
         signs = np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]])
         outline = fixed(cuboid.centre + (signs * cuboid.size[:2] / 2) @ cuboid.orientation[:, :2].T)
         fill = np.add(np.multiply(colour, 0.5 if found.moving else 0.18), BACKGROUND).tolist()
-        if found.moving and found.trail is not None:
-            cv2.polylines(picture, [fixed(found.trail)], False, fill, 2, cv2.LINE_AA, _SUBPIXEL)
+        if found.moving:
+            cv2.polylines(picture, [fixed(result.trails[found.id])], False, fill, 2, cv2.LINE_AA, _SUBPIXEL)
         cv2.fillConvexPoly(picture, outline, fill, cv2.LINE_AA, _SUBPIXEL)
         cv2.polylines(picture, [outline], True, colour, 1, cv2.LINE_AA, _SUBPIXEL)
         text = str(found.id)

@@ -1,74 +1,89 @@
-"""One CUDA stream, its buffers, and graphs captured on it."""
+"""An NVIDIA GPU as the device: one stream, on which work is captured as CUDA graphs."""
 
-import weakref
-from collections.abc import Callable
-from types import ModuleType
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from time import perf_counter
 from typing import Any
 
-import numpy as np
+import warp as wp
 
-from ..arrays import Array
 from ..errors import EngineError
+from ..kernels import start_warp
+from .device import Device, Step, Together, Work
+
+LANES = 64  # an object has about 150 points, so more would mostly idle
 
 
-class Stream:
-    """`runtime` is `cuda.bindings.runtime`."""
+class CudaDevice(Device):
+    pins_memory = True
+    parts = 1
 
-    def __init__(self, runtime: ModuleType):
-        self.runtime = runtime
-        self.handle = self.call("cudaStreamCreateWithFlags", runtime.cudaStreamNonBlocking)
-        weakref.finalize(self, runtime.cudaStreamDestroy, self.handle)
-        device = self.call("cudaGetDeviceProperties", self.call("cudaGetDevice"))
-        name = bytes(device.name).rstrip(b"\0").decode()
-        self.device = f"{name}, compute capability {device.major}.{device.minor}"
+    def __init__(self) -> None:
+        start_warp()
+        if not wp.is_cuda_available():
+            toolkit = wp.get_cuda_toolkit_version()
+            raise EngineError(f"Warp finds no usable GPU, or no driver for CUDA {toolkit[0]}, on which it is built")
+        with self._guarded():
+            super().__init__("cuda", LANES)
+            self.stream = wp.get_stream(self.warp)
+        self.description = f"{self.warp.name}, compute capability {self.warp.arch / 10}"
 
-    def call(self, function: str, *arguments: Any) -> Any:
-        status, *results = getattr(self.runtime, function)(*arguments)
-        if status != self.runtime.cudaError_t.cudaSuccess:
-            raise EngineError(f"{function} failed: {status.name}")
-        return results[0] if results else None
+    def load(self, modules: Iterable[Any]) -> None:
+        with self._guarded():
+            super().load(modules)
 
-    def capture(self, work: Callable[[], None]) -> "CapturedGraph":
-        """Record what `work` queues, without running it."""
-        mode = self.runtime.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
-        self.call("cudaStreamBeginCapture", self.handle, mode)
-        try:
-            work()
-        finally:
-            graph = self.call("cudaStreamEndCapture", self.handle)
-        captured = CapturedGraph(self, self.call("cudaGraphInstantiate", graph, 0))
-        self.call("cudaGraphDestroy", graph)
-        return captured
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any = float) -> wp.array:
+        with self._guarded():
+            return super().zeros(shape, dtype)
 
+    def empty(self, shape: int | tuple[int, ...], dtype: Any = float) -> wp.array:
+        with self._guarded():
+            return super().empty(shape, dtype)
 
-class CapturedGraph:
-    def __init__(self, stream: Stream, handle: Any):
-        self._stream, self._handle = stream, handle
-        weakref.finalize(self, stream.runtime.cudaGraphExecDestroy, handle)
+    def capture(self, work: Work) -> Step:
+        with self._guarded():
+            self.run(work)  # an engine's first run does set-up that a capture may not contain
+            self.wait()
+            with wp.ScopedCapture(stream=self.stream, force_module_load=False) as capture:
+                self.run(work)
+        return partial(self._replay, capture.graph, work)
 
-    def launch(self) -> None:
-        self._stream.call("cudaGraphLaunch", self._handle, self._stream.handle)
+    def run(self, work: Work) -> None:
+        with self._guarded():
+            for entry in work:
+                for step in chain(*entry.jobs) if isinstance(entry, Together) else [entry]:
+                    step()
 
+    def copy(
+        self, target: wp.array, source: wp.array, count: int, target_start: int = 0, source_start: int = 0
+    ) -> None:
+        with self._guarded():
+            wp.copy(target, source, target_start, source_start, count, self.stream)
 
-class DeviceBuffer:
-    def __init__(self, stream: Stream, shape: tuple[int, ...], dtype: Any):
-        self._stream, self._shape, self._dtype = stream, shape, np.dtype(dtype)
-        self._size = int(np.prod(shape)) * self._dtype.itemsize
-        self.address = int(stream.call("cudaMalloc", self._size))
-        weakref.finalize(self, stream.runtime.cudaFree, self.address)
-        stream.call("cudaMemsetAsync", self.address, 0, self._size, stream.handle)
+    def wait(self) -> None:
+        started = perf_counter()
+        with self._guarded():
+            wp.synchronize_stream(self.stream)
+        super().wait()
+        self.traffic.seconds += perf_counter() - started
 
-    def write(self, values: Array) -> None:
-        # CUDA has taken pageable memory's bytes by the time the call returns, so `host` may go.
-        host = np.ascontiguousarray(values, self._dtype).reshape(self._shape)
-        self._copy(self.address, host.ctypes.data, "cudaMemcpyHostToDevice")
+    def _replay(self, graph: Any, _: Work) -> None:
+        """The work is passed along because it owns the buffers and contexts that the graph uses."""
+        with self._guarded():
+            wp.capture_launch(graph, self.stream)
 
-    def read(self) -> Array:
-        host = np.empty(self._shape, self._dtype)
-        self._copy(host.ctypes.data, self.address, "cudaMemcpyDeviceToHost")
-        self._stream.call("cudaStreamSynchronize", self._stream.handle)
-        return host.astype(np.float32) if self._dtype == np.float16 else host
+    # Maps are read on another thread, whose work must not end up in a capture. All devices share Warp's stream.
+    _turn = threading.RLock()
 
-    def _copy(self, target: int, source: int, direction: str) -> None:
-        kind = getattr(self._stream.runtime.cudaMemcpyKind, direction)
-        self._stream.call("cudaMemcpyAsync", target, source, self._size, kind, self._stream.handle)
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._turn:
+            try:
+                yield
+            except EngineError:
+                raise
+            except Exception as error:  # Warp raises a plain Exception where a kernel does not compile
+                raise EngineError(f"the GPU failed: {error}") from error

@@ -1,17 +1,14 @@
-"""What a back end provides. Tensors stay in its buffers, so features never leave a GPU."""
+"""What a back end provides. Tensors are Warp arrays on its device, where kernels read and write them."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
-from ..arrays import Array
+import warp as wp
+
+from .device import Device, Step
 from .models import Graph
 
-
-class Buffer(Protocol):
-    def write(self, values: Array) -> None: ...
-
-    def read(self) -> Array:
-        """A copy, once everything queued has run. Half precision comes back as float32."""
+Buffers = Mapping[str, wp.array]
 
 
 class Engine(Protocol):
@@ -20,16 +17,20 @@ class Engine(Protocol):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
-    def allocate(self, name: str) -> Buffer:
-        """A zeroed buffer for the input or output `name`."""
+    def layout(self, name: str) -> tuple[tuple[int, ...], Any]:
+        """The shape and Warp type of an input or output."""
 
-    def run(self, buffers: Mapping[str, Buffer]) -> None:
-        """Queue one run. `buffers` has every input and output, and may have more."""
+    def bind(self, buffers: Buffers) -> Step:
+        """The step that queues one run, for use in one graph. `buffers` has every input and output, or more."""
 
 
 class Backend(Protocol):
     name: str
-    description: str
+    fallback: str | None  # why this back end stands in for a GPU that is there
+    device: Device
+
+    @property
+    def description(self) -> str: ...
 
     def load(self, graphs: Mapping[str, Graph]) -> dict[str, Engine]:
         """Engines for the graphs that `Models.graphs` gives."""

@@ -1,94 +1,121 @@
 """The four engines, wired together through buffers that never move. Lengths are working-size pixels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from ..arrays import Array
-from .interface import Buffer, Engine
-from .models import BOX_BATCH
+from .device import Device, Step, Work
+from .interface import Engine
+from .tensors import allocate, read, write
 
-
-@dataclass(frozen=True)
-class Encoded:
-    """One frame's buffers. They are used again by the next `encode` but one."""
-
-    left: dict[str, Buffer]  # the image and its features
-    right: dict[str, Buffer]
-    stereo: dict[str, Buffer]
-
-    def disparity(self) -> tuple[Array, Array]:
-        """Disparity at stride 2, and the probability that it is right at stride 4."""
-        return self.stereo["disparity"].read()[0, 0], self.stereo["confidence"].read()[0, 0]
-
-    def descriptors(self, stride: int) -> Array:
-        """The left image's unit-length descriptors, as (H / stride, W / stride, C)."""
-        return np.asarray(self.left[f"stride{stride}"].read()[0])
-
-    def stacked(self, *strides: int) -> Array:
-        """The descriptors of several strides on the grid of the first, together of unit length."""
-        levels = [self.descriptors(stride) for stride in strides]
-        joined = np.dstack([cv2.resize(level, levels[0].shape[1::-1]) for level in levels])
-        return np.asarray(joined / np.linalg.norm(joined, axis=-1, keepdims=True))
+_HEAD_INPUTS = ("intrinsics", "motion", "available")
 
 
 class Networks:
-    def __init__(self, engines: Mapping[str, Engine]):
-        self._engines = engines
+    """`buffers` has each tensor by its name in the graphs. Those of the previous frame begin with "other_"."""
 
-        def buffers(network: str, *inputs: str) -> dict[str, Buffer]:
-            return {name: engines[network].allocate(name) for name in (*inputs, *engines[network].outputs)}
+    def __init__(self, device: Device, engines: Mapping[str, Engine]):
+        self.device, self._engines, encoder = device, engines, engines["encoder"]
+        self._eyes = {eye: allocate(device, encoder, ("image", *encoder.outputs)) for eye in ("left", "right")}
+        self.buffers = {f"{eye}_{name}": array for eye, own in self._eyes.items() for name, array in own.items()}
+        for name in ("stereo", "walk"):
+            self.buffers |= allocate(device, engines[name], engines[name].outputs)
+        if "spread" not in self.buffers:  # models of format 1 have none
+            self.buffers["spread"] = device.array(np.ones(self.buffers["confidence"].shape, np.float32), float)
+        head = engines["objects"]
+        self.batch: int = head.layout("boxes")[0][1] * device.parts  # boxes in one run of `inspecting`
+        self.buffers |= allocate(device, head, _HEAD_INPUTS) | {"boxes": device.zeros((self.batch, 4))}
+        self.buffers |= {name: device.zeros((self.batch, *head.layout(name)[0][1:])) for name in head.outputs}
+        own = [name for name in engines["walk"].inputs if name.startswith("left")]
+        self._earlier = {f"other_{name}": array for name, array in allocate(device, engines["walk"], own).items()}
+        self._earlier |= allocate(device, head, [name for name in head.inputs if name.startswith("other_")])
+        self.buffers |= self._earlier
+        self.size: tuple[int, int] = self.buffers["left_image"].shape[:1:-1]
 
-        self._frames = [
-            Encoded(buffers("encoder", "image"), buffers("encoder", "image"), buffers("stereo")) for _ in "ab"
+    def keeping(self) -> list[Step]:
+        """Makes the frame in hand the previous one. With a copy, one captured graph serves every frame."""
+        return [
+            self.device.copying(array, self.buffers[name.removeprefix("other_")])
+            for name, array in self._earlier.items()
         ]
-        self._walk = buffers("walk")
-        self._objects = buffers("objects", "boxes", "intrinsics", "motion", "available")
 
-    def encode(self, left: Array, right: Array | None = None) -> Encoded:
-        """Describe a pair of grey images, and match them. Each image is encoded only here."""
-        self._frames.reverse()
-        frame = self._frames[0]
-        for image, buffers in ((left, frame.left), (right, frame.right)):
+    def encoder(self, eye: str) -> Step:
+        """Describes the image in `buffers[f"{eye}_image"]`. Each image is encoded only here."""
+        return self._engines["encoder"].bind(self._eyes[eye])
+
+    def step(self, network: str) -> Step:
+        """Runs "stereo" or "walk"."""
+        return self._engines[network].bind(self.buffers)
+
+    def inspecting(self) -> Work:
+        """Runs the object network on a batch of boxes, of which an engine takes one of the device's parts."""
+        head, size = self._engines["objects"], self.batch // self.device.parts
+
+        def steps(part: int) -> list[Step]:
+            own = {name: self.buffers[name][part * size : (part + 1) * size] for name in ("boxes", *head.outputs)}
+            return [head.bind(self.buffers | own)]
+
+        return self.device.split(steps)
+
+    def walking_forward(self) -> Step:
+        """The walk from the previous frame to the one in hand."""
+        swapped = {
+            name: self.buffers[f"other_{name}"] for name in self._engines["walk"].inputs if name.startswith("left")
+        }
+        swapped |= {f"other_{name}": self.buffers[name] for name in swapped}
+        return self._engines["walk"].bind(self.buffers | swapped)
+
+
+class HostNetworks:
+    """The same networks on NumPy arrays, for checks and offline tools."""
+
+    def __init__(self, device: Device, engines: Mapping[str, Engine]):
+        self.device, self._networks = device, (networks := Networks(device, engines))
+        self._keeping, self.size = networks.keeping(), networks.size
+        self._work: dict[str, Work] = {eye: [networks.encoder(eye)] for eye in ("left", "right")}
+        self._work |= {network: [networks.step(network)] for network in ("stereo", "walk")}
+        self._work |= {"forward": [networks.walking_forward()], "objects": networks.inspecting()}
+
+    def encode(self, left: Array, right: Array | None = None) -> None:
+        """Describe grey images at the working size, and match them if they are a pair."""
+        self.device.run(self._keeping)
+        for eye, image in (("left", left), ("right", right)):
             if image is not None:
-                buffers["image"].write(image)
-                self._engines["encoder"].run(buffers)
+                self._run(eye, **{f"{eye}_image": image})
         if right is not None:
-            self._engines["stereo"].run(_inputs(frame) | frame.stereo)
-        return frame
+            self._run("stereo")
 
-    def walk(self, reference: Encoded, other: Encoded) -> None:
-        """Queue the walk from `reference` to `other`."""
-        self._engines["walk"].run(_inputs(reference) | _inputs(other, "other_") | self._walk)
+    def disparity(self) -> tuple[Array, Array]:
+        """Disparity at stride 2, and the probability that it is right at stride 4."""
+        return self.read("disparity")[0, 0], self.read("confidence")[0, 0]
 
-    def flow(self) -> tuple[Array, Array]:
-        """The last walk's flow (H / 4, W / 4, 2), and the probability that it is right at stride 8."""
-        return self._walk["flow"].read()[0], self._walk["flow_confidence"].read()[0, 0]
+    def descriptors(self, *strides: int) -> Array:
+        """The left image's descriptors of several strides on the grid of the first, together of unit length."""
+        levels = [self.read(f"left_stride{stride}")[0] for stride in strides]
+        joined = np.dstack([cv2.resize(level, levels[0].shape[1::-1]) for level in levels])
+        return np.asarray(joined / np.linalg.norm(joined, axis=-1, keepdims=True))
 
-    def objects(
-        self, reference: Encoded, other: Encoded | None, boxes: Array, intrinsics: Array, motion: Array | None
-    ) -> tuple[Array, Array, Array]:
-        """For each box's crop: the logits of "object" and of "moving" (N, S, S), and 3D flow (N, 3, S, S).
+    def flow(self, forward: bool = False) -> Array:
+        """From the newest left image to the one before it, or else `forward` from that one, as (H / 4, W / 4, 2)."""
+        self._run("forward" if forward else "walk")
+        return np.asarray(self.read("flow")[0])
 
-        `other` is the frame that `walk` last went to, and `motion` is `other_from_reference`.
-        """
-        buffers = _inputs(reference) | _inputs(other or reference, "other_") | self._walk | self._objects
-        buffers["intrinsics"].write(np.nan_to_num(intrinsics, nan=1))
-        buffers["motion"].write(np.eye(4) if motion is None else motion)
-        buffers["available"].write(np.array([np.isfinite(intrinsics[4]), other is not None, motion is not None]))
-        answers = []
-        for start in range(0, len(boxes), BOX_BATCH):
-            batch = boxes[start : start + BOX_BATCH]
-            buffers["boxes"].write(np.resize(batch, (BOX_BATCH, 4)))
-            self._engines["objects"].run(buffers)
-            answers.append([buffers[name].read()[: len(batch)] for name in ("mask", "moving", "object_flow")])
+    def objects(self, boxes: Array, intrinsics: Array, motion: Array) -> tuple[Array, Array, Array]:
+        """For each box, after `flow`: the logits of "object" and of "moving", and 3D flow."""
+        answers, size = [], self._networks.batch
+        for batch in np.split(boxes, range(size, len(boxes), size)):
+            given = {"intrinsics": intrinsics, "motion": motion, "available": np.ones(3)}
+            self._run("objects", boxes=np.resize(batch, (size, 4)), **given)
+            answers.append([self.read(name)[: len(batch)] for name in ("mask", "moving", "object_flow")])
         mask, moving, flow = map(np.concatenate, zip(*answers, strict=True))
         return mask[:, 0], moving[:, 0], flow
 
+    def read(self, name: str) -> Array:
+        return read(self.device, self._networks.buffers[name])
 
-def _inputs(frame: Encoded, prefix: str = "") -> dict[str, Buffer]:
-    """A frame's buffers by the names that the graphs give them."""
-    parts = (("left_", frame.left), ("right_", frame.right), ("", frame.stereo))
-    return {prefix + side + name: buffer for side, buffers in parts for name, buffer in buffers.items()}
+    def _run(self, step: str, **inputs: Array) -> None:
+        for name, values in inputs.items():
+            write(self.device, self._networks.buffers[name], values)
+        self.device.run(self._work[step])

@@ -1,4 +1,4 @@
-"""The GPU back end: TensorRT engines, built once for each GPU and size, and run as CUDA graphs."""
+"""The GPU back end: TensorRT engines, built once for each GPU and size, and queued on Warp's stream."""
 
 import hashlib
 import logging
@@ -8,13 +8,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+import warp as wp
+
 from ..errors import EngineError
 from ..files import atomic, cache_folder
-from .cuda import CapturedGraph, DeviceBuffer, Stream
-from .interface import Buffer, Engine
+from .cuda import CudaDevice
+from .device import Device, Step
+from .interface import Buffers, Engine
 from .models import Graph
 from .self_check import check, reference_tensors
-from .tensorrt_build import build_plan
+from .tensorrt_build import build_plan, created
 
 log = logging.getLogger(__name__)
 _CHECKSUM_BYTES = 32
@@ -22,12 +26,14 @@ _CHECKSUM_BYTES = 32
 
 class TensorRtBackend:
     name = "tensorrt"
+    fallback: str | None = None
 
-    def __init__(self, tensorrt: ModuleType, cuda_runtime: ModuleType):
-        self._tensorrt, self._stream = tensorrt, Stream(cuda_runtime)
+    def __init__(self, device: CudaDevice, tensorrt: ModuleType):
+        self._tensorrt, self._gpu = tensorrt, device
+        self.device: Device = device
         self._logger = tensorrt.Logger(tensorrt.Logger.WARNING)
-        self._runtime = tensorrt.Runtime(self._logger)
-        self.description = f"TensorRT {tensorrt.__version__}, {self._stream.device}"
+        self._runtime = created(tensorrt.Runtime, self._logger)
+        self.description = f"TensorRT {tensorrt.__version__}, {device.description}"
 
     def load(self, graphs: Mapping[str, Graph]) -> dict[str, Engine]:
         references = cache(partial(reference_tensors, graphs))
@@ -39,7 +45,7 @@ class TensorRtBackend:
                 log.info("Building the %s engine. This happens once, and can take minutes", name)
                 plan = build_plan(self._tensorrt, self._logger, graph)
                 engine = self._engine(plan, graph)
-                check(engine, references()[name], name)
+                check(self.device, engine, references()[name], name)
                 with atomic(path) as draft:
                     draft.write_bytes(hashlib.sha256(plan).digest() + plan)
             engines[name] = engine
@@ -66,38 +72,38 @@ class TensorRtBackend:
         engine = self._runtime.deserialize_cuda_engine(plan)
         if engine is None:
             raise EngineError(f"TensorRT cannot load its engine for {graph.path.name}")
-        return _TensorRtEngine(self._tensorrt, self._runtime, self._stream, engine, graph)
+        return _TensorRtEngine(self._tensorrt, self._runtime, self._gpu, engine, graph)
 
 
 class _TensorRtEngine:
-    def __init__(self, tensorrt: ModuleType, runtime: Any, stream: Stream, engine: Any, graph: Graph):
+    def __init__(self, tensorrt: ModuleType, runtime: Any, device: CudaDevice, engine: Any, graph: Graph):
         # The runtime has to outlive its engines.
-        self._tensorrt, self._runtime, self._stream, self._engine = tensorrt, runtime, stream, engine
-        self._context = engine.create_execution_context()
-        if self._context is None:
-            raise EngineError(f"the GPU has no memory left for {graph.path.name}")
-        self.inputs, self.outputs = tuple(graph.shapes), graph.outputs
-        for name in self.inputs:
-            self._context.set_input_shape(name, graph.shapes[name])
-        # A captured graph holds addresses, and frames alternate between two sets of buffers.
-        self._graphs: dict[tuple[DeviceBuffer, ...], CapturedGraph] = {}
+        self._runtime, self._device, self._engine, self._graph = runtime, device, engine, graph
+        self.inputs, self.outputs, context = tuple(graph.shapes), graph.outputs, self._context()
+        self._layouts = {
+            name: (tuple(context.get_tensor_shape(name)), np.dtype(tensorrt.nptype(engine.get_tensor_dtype(name))))
+            for name in (*self.inputs, *self.outputs)
+        }
 
-    def allocate(self, name: str) -> Buffer:
-        dtype = self._tensorrt.nptype(self._engine.get_tensor_dtype(name))
-        return DeviceBuffer(self._stream, tuple(self._context.get_tensor_shape(name)), dtype)
+    def layout(self, name: str) -> tuple[tuple[int, ...], Any]:
+        shape, dtype = self._layouts[name]
+        return shape, wp.dtype_from_numpy(dtype)
 
-    def run(self, buffers: Mapping[str, Any]) -> None:
-        names = (*self.inputs, *self.outputs)
-        bound = tuple(buffers[name] for name in names)
-        if bound in self._graphs:
-            self._graphs[bound].launch()
-            return
-        for name, buffer in zip(names, bound, strict=True):
-            self._context.set_tensor_address(name, buffer.address)
-        self._enqueue()  # this run counts, and also does the set-up that a capture may not contain
-        self._stream.call("cudaStreamSynchronize", self._stream.handle)
-        self._graphs[bound] = self._stream.capture(self._enqueue)
+    def bind(self, buffers: Buffers) -> Step:
+        """A captured graph holds its context's state, so each use gets a context of its own."""
+        context, kept = self._context(), [buffers[name] for name in self._layouts]
+        for name, buffer in zip(self._layouts, kept, strict=True):
+            context.set_tensor_address(name, buffer.ptr)
+        return partial(self._enqueue, context, kept)
 
-    def _enqueue(self) -> None:
-        if not self._context.execute_async_v3(int(self._stream.handle)):
+    def _context(self) -> Any:
+        context = self._engine.create_execution_context()
+        if context is None:
+            raise EngineError(f"the GPU has no memory left for {self._graph.path.name}")
+        for name, shape in self._graph.shapes.items():
+            context.set_input_shape(name, shape)
+        return context
+
+    def _enqueue(self, context: Any, _: list[wp.array]) -> None:
+        if not context.execute_async_v3(self._device.stream.cuda_stream):
             raise EngineError("TensorRT failed to run an engine; its own messages are above")

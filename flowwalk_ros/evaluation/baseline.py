@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ..arrays import Array
-from ..perception.corners import track_corners
+from ..perception.rig.corners import track_corners
 
 _RANGE = 128
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from .measures import measure_of
+from .catalogue import measure_of
 
 FORMAT = 1
 _NOISE = 1e-3  # a figure near zero may change by this much, whatever its relative tolerance

@@ -12,8 +12,8 @@ from ..errors import FlowwalkError, InputError, missing_extra
 from ..files import refuse_existing, remove, write_json
 from ..recordings.opening import Source
 from .comparison import read_metrics
+from .formulas import Tally
 from .job import Job, Watcher, evaluate
-from .metrics import Tally
 from .report import write_report
 
 _RANKINGS = ("velocity_error", "flow_synthesis_error", "d1_noc", "d1_all", "fl_all")

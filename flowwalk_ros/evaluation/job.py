@@ -17,12 +17,12 @@ from ..perception.session import Session
 from ..perception.settings import Settings
 from ..recordings.kitti_benchmark import benchmark_scenes
 from ..recordings.opening import Source
-from .benchmarks import score_benchmark
 from .comparison import read_metrics
+from .kitti_scenes import score_benchmark
 from .other_sets import davis_sequences, score_davis, score_stereo, stereo_pairs
 from .recordings import RecordingScorer
 from .report import write_report
-from .scores import Scores
+from .scorecard import Scores
 
 log = logging.getLogger(__name__)
 _Item = TypeVar("_Item")

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from ..arrays import Array
-from ..perception.propagation import cell_grid
+from ..offline.attention import cell_grid
 from ..perception.result import Result
-from .metrics import Tally
+from .formulas import Tally
 
 _STEP = 2  # every second pixel is enough for a mean
 

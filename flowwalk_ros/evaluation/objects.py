@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ..perception.detections import UNKNOWN, overlaps
-from ..perception.track import ObjectState
+from ..perception.result import ObjectState
 from ..street.scene import TrueObject
-from .metrics import Tally
+from .formulas import Tally
 
 RANGES = (0, 10, 20, 30, 40)
 _MOVING, _FAST, _PARKED = 1.0, 2.0, 0.5  # m/s

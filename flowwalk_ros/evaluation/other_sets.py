@@ -1,4 +1,4 @@
-"""Scores on DAVIS, and on the stereo sets of DrivingStereo and ETH3D."""
+"""Scores on DAVIS, and on the stereo sets of DrivingStereo, ETH3D and Middlebury."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,16 +6,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ..arrays import Array
+from ..offline.attention import cell_grid
 from ..offline.propagate import MaskFile, follow_mask, frame_files
 from ..perception.camera import Camera
-from ..perception.images import grey, read_image
 from ..perception.pipeline import Pipeline
-from ..perception.propagation import cell_grid
+from ..perception.rig.images import grey, read_image
 from ..perception.session import Session
 from ..recordings.kitti_benchmark import decode_disparity
 from .baseline import Baseline
-from .metrics import Tally, boundary_accuracy, errors, region_similarity
-from .scores import Scores
+from .formulas import Tally, boundary_accuracy, errors, region_similarity
+from .kitti_scenes import score_published
+from .scorecard import Scores
 
 
 def davis_sequences(root: Path) -> list[tuple[Path, Path]]:
@@ -53,7 +55,7 @@ def score_davis(session: Session, sequences: Iterable[tuple[Path, Path]]) -> Sco
 
 
 def stereo_pairs(root: Path) -> list[tuple[Path, Path, Path]]:
-    """Left image, right image and true disparity, in either set's layout."""
+    """Left image, right image and true disparity, in any of the sets' layouts."""
     pairs = [
         (truth.with_name("im0.png"), truth.with_name("im1.png"), truth) for truth in sorted(root.glob("*/disp0GT.pfm"))
     ]
@@ -69,8 +71,7 @@ def stereo_pairs(root: Path) -> list[tuple[Path, Path, Path]]:
 def score_stereo(session: Session, pairs: Iterable[tuple[Path, Path, Path]]) -> Scores:
     scores, baseline = Scores(Tally(), Tally()), Baseline()
     for left_file, right_file, truth_file in pairs:
-        left, right, stored = grey(read_image(left_file)), grey(read_image(right_file)), read_image(truth_file)
-        truth = decode_disparity(stored) if stored.dtype == np.uint16 else stored
+        left, right, truth = grey(read_image(left_file)), grey(read_image(right_file)), _true_disparity(truth_file)
         labelled, (height, width) = np.isfinite(truth) & (truth > 0), left.shape
         camera = Camera(width, height, width, width, width / 2, height / 2, 0.5)  # disparity does not depend on it
         result = Pipeline(camera, session.settings, session.backend).step(left, right, 0)
@@ -81,4 +82,18 @@ def score_stereo(session: Session, pairs: Iterable[tuple[Path, Path, Path]]) -> 
             error, wrong = errors(estimate[labelled][None], truth[labelled][None])
             tally.add("d1_all", 100.0 * wrong)
             tally.add("over_1px", 100.0 * (error > 1))
+
+        # Middlebury and ETH3D mark the pixels that both cameras see. Each scene counts alike here.
+        visible, scene = truth_file.with_name("mask0nocc.png"), Tally()
+        labelled &= read_image(visible) == 255 if visible.exists() else True
+        score_published(scene, result, np.where(labelled, truth, np.nan))
+        for name, value in scene.means().items():
+            scores.ours.add(name, value)
     return scores
+
+
+def _true_disparity(path: Path) -> Array:
+    if path.suffix != ".pfm":
+        return decode_disparity(read_image(path))
+    # OpenCV divides by the scale in the header. Middlebury's values are pixels whatever that says.
+    return read_image(path) * abs(float(path.read_bytes().split(maxsplit=4)[3]))

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..engines.networks import Networks
 from ..offline.playback import Playback, Step
 from ..perception.camera import Camera, transform
-from ..perception.corners import corner_motion
 from ..perception.detections import overlaps
-from ..perception.images import grey, resized
-from ..perception.track import ObjectState
+from ..perception.result import ObjectState
+from ..perception.rig.corners import corner_motion
+from ..perception.rig.images import grey, resized
 from .baseline import Baseline
+from .formulas import Tally
 from .label_free import cycle_failures, score_steadiness, stereo_flow, synthesis_error
-from .metrics import Tally
 from .objects import score_objects
-from .scores import Scores, WorstFrames
+from .scorecard import Scores, WorstFrames
 
 _CYCLE_EVERY = 5  # frames; it costs two more walks
 _MOST_CURVES = 200
@@ -41,7 +40,6 @@ class RecordingScorer:
         self._identities: Any = None
         self._paths: list[Array] = []  # true, ours and the baseline's, since the last break
         self._distance = 0.0
-        self._networks: dict[tuple[int, int], Networks] = {}
         self._count, self._first_ns = 0, 0
 
     def score(self, steps: Iterable[Step]) -> Scores:
@@ -116,16 +114,11 @@ class RecordingScorer:
             self._worst.offer(badness, f"frame {frame.index}: {caption}", result)
 
     def _walk(self, source: Array, target: Array) -> Array:
-        """On networks of its own, since the pipeline's hold its previous frame."""
-        session, size = self._playback.session, (source.shape[1], source.shape[0])
-        assert session.pipeline is not None
-        working = session.pipeline.observer.size
-        if working not in self._networks:
-            self._networks = {working: Networks(session.backend.load(session.models.graphs(session.quality, working)))}
-        networks = self._networks[working]
-        networks.walk(networks.encode(resized(source, working)), networks.encode(resized(target, working)))
-        flow = networks.flow()[0]
-        return np.asarray(resized(flow, size) * np.divide(size, working), np.float32)
+        size = source.shape[1], source.shape[0]
+        networks = self._playback.session.host_networks(*size)
+        for image in (target, source):
+            networks.encode(resized(image, networks.size))
+        return np.asarray(resized(networks.flow(), size) * np.divide(size, networks.size), np.float32)
 
     def _follow_path(self, before: _Seen | None, step: Step, plain: Array | None) -> None:
         earlier, ego = before.step.frame.true_pose if before else None, step.result.ego_motion

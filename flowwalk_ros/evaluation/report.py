@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
 
 from ..files import atomic
-from .measures import MEASURES, measure_of
+from .catalogue import MEASURES, measure_of
 
 _OURS, _THEIRS, _TRUTH = "#1f6feb", "#aab2bf", "#24292f"
 _MOST_TRACKS = 12

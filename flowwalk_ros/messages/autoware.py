@@ -6,7 +6,7 @@ import uuid
 import numpy as np
 
 from ..arrays import Array
-from ..perception.track import ObjectState
+from ..perception.result import ObjectState
 from .fields import Fields, covariance, vector
 from .objects import pose_with_covariance
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Array
-from ..perception.calibration import Calibration
+from ..perception.rig.calibration import Calibration
 
 Fields = dict[str, Any]
 

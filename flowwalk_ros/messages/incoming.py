@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from ..arrays import Array
 from ..errors import InputError
-from ..perception.calibration import Calibration
 from ..perception.camera import check_size
 from ..perception.detections import MAX_DETECTIONS, UNKNOWN, Detection
-from ..perception.images import decode_image
+from ..perception.rig.calibration import Calibration
+from ..perception.rig.images import decode_image
 
 DETECTION_TYPES = ("vision_msgs/msg/Detection2DArray", "yolo_msgs/msg/DetectionArray")
 # Channels, and the conversion to grey or RGB. OpenCV names a Bayer pattern by its second row.

@@ -1,6 +1,7 @@
 """Objects as point clouds, 3D detections and markers. Those whose place is unknown are in none of them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,7 @@ from ..arrays import Array
 from ..drawing.colours import id_colour
 from ..drawing.overlay import caption
 from ..perception.camera import transform
-from ..perception.cuboid import Cuboid
-from ..perception.track import ObjectState
+from ..perception.result import Cuboid, ObjectState
 from .fields import Fields, covariance, point_cloud, pose, time, vector
 
 _PAIRS = [(a, b) for a in range(3) for b in range(a, 3)]
@@ -45,7 +45,6 @@ def _moved(found: ObjectState, matrix: Array) -> ObjectState:
         position_covariance=turned(found.position_covariance),
         velocity=None if found.velocity is None else rotation @ found.velocity,
         velocity_covariance=turned(found.velocity_covariance),
-        trail=None if found.trail is None else transform(matrix, found.trail),
     )
 
 
@@ -92,7 +91,7 @@ def detections_3d(header: Fields, objects: list[ObjectState]) -> Fields:
     return {"header": header, "detections": [detection(found) for found in objects]}
 
 
-def markers(header: Fields, objects: list[ObjectState]) -> Fields:
+def markers(header: Fields, objects: list[ObjectState], trail_of: Callable[[int], Array]) -> Fields:
     """Each array clears the last, and lifetimes clear the final one, so that no marker goes stale."""
     drawn: list[Fields] = [{"header": header, "action": _DELETE_ALL}]
     for found in objects:
@@ -105,9 +104,9 @@ def markers(header: Fields, objects: list[ObjectState]) -> Fields:
         if found.moving and found.velocity is not None:  # the arrow ends where the object will be in a second
             ends = [vector(cuboid.centre), vector(cuboid.centre + found.velocity)]
             parts["velocity"] = {"type": _ARROW, "points": ends, "scale": vector((0.18, 0.45, 0.0))}
-        if found.moving and found.trail is not None and len(found.trail) > 1:
-            points = [vector(place) for place in found.trail[::-3]]
-            parts["trail"] = {"type": _LINE_STRIP, "points": [*points, vector(found.trail[0])], "scale": {"x": 0.08}}
+        if found.moving and len(trail := trail_of(found.id)) > 1:
+            points = [vector(place) for place in trail[::-3]]
+            parts["trail"] = {"type": _LINE_STRIP, "points": [*points, vector(trail[0])], "scale": {"x": 0.08}}
         for name, part in parts.items():
             shared = {"header": header, "ns": name, "id": found.id, "lifetime": time(_MARKER_LIFETIME_NS)}
             drawn.append(part | shared | {"color": colour | {"a": 0.45 if name == "box" else 1.0}})

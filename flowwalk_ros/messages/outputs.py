@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -11,9 +11,9 @@ from ..arrays import Array
 from ..drawing.colours import colour_flow
 from ..drawing.overlay import draw_overlay, rgb
 from ..engines.models import MAX_DISPARITY
-from ..perception.calibration import Calibration
-from ..perception.result import Result
-from ..perception.track import ObjectState
+from ..perception.camera import transform
+from ..perception.result import ObjectState, Result
+from ..perception.rig.calibration import Calibration
 from . import autoware, objects
 from .fields import Fields, ImageFields, calibration_fields, covariance, header, point_cloud, pose, vector
 
@@ -54,6 +54,13 @@ class Publication:
         if self.target.from_camera is None:
             return None
         return build(header(self.result.stamp_ns, self.target.frame_id), objects.placed(found, self.target.from_camera))
+
+    def trail(self, number: int) -> Array:
+        """An object's, in the same axes as `of_objects` gives."""
+        trail = self.result.trails[number]
+        return (
+            transform(self.target.from_camera, trail) if self.target and self.target.from_camera is not None else trail
+        )
 
     @cached_property
     def overlay(self) -> Array:
@@ -186,7 +193,7 @@ OUTPUTS = (
         "tracks/markers",
         "visualization_msgs/msg/MarkerArray",
         "Boxes, labels, velocity arrows and trails.",
-        lambda out: out.of_objects(objects.markers),
+        lambda out: out.of_objects(partial(objects.markers, trail_of=out.trail)),
         dense=False,
     ),
     Output(
@@ -211,6 +218,13 @@ OUTPUTS = (
         _IMAGE,
         "`32FC1` metres; NaN where unknown.",
         lambda out: out.image(out.result.depth, "32FC1"),
+    ),
+    Output(
+        SCENE_FLOW,
+        "depth/uncertainty",
+        _IMAGE,
+        "`32FC1` metres: each depth's standard deviation. About 95 % of the errors are within twice this.",
+        lambda out: out.image(out.result.depth_uncertainty, "32FC1"),
     ),
     Output(
         SCENE_FLOW,

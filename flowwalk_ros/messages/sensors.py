@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from ..arrays import Array
 from ..errors import InputError
-from ..perception.calibration import Calibration
 from ..perception.detections import UNKNOWN, Detection
+from ..perception.rig.calibration import Calibration
 from ..street.scene import TrueObject
 from .fields import Fields, ImageFields, calibration_fields, header, point_cloud, pose, vector
 from .outputs import BODY_FROM_OPTICAL

@@ -4,13 +4,13 @@ from typing import Any
 
 from rclpy.node import Node
 
+from ..detector.model import Detector
 from ..errors import InputError
 from ..messages.fields import header
 from ..messages.incoming import image_array, stamp_ns, to_calibration
 from ..messages.sensors import detection_fields
 from ..messages.topics import Topics
-from ..perception.calibration import Calibration
-from ..perception.detector import Detector
+from ..perception.rig.calibration import Calibration
 from ..perception.settings import Settings
 from .options import DetectorOptions, NodeOptions
 from .parameters import Parameters

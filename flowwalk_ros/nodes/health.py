@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from ..engines.interface import Backend
 from ..engines.models import MAX_DISPARITY
-from ..perception.objects import DISPARITY_ERROR
+from ..perception.objects.cuboid import DISPARITY_ERROR
 from ..perception.result import Result
 
 _REMEMBERED = 2.0  # seconds for which a fault or a frame counts as recent
@@ -21,9 +22,9 @@ _LOG_EVERY = 10.0
 class Health:
     """The worker's thread reports to it, and the executor's publishes."""
 
-    def __init__(self, nodes: Sequence[Node], backend: str):
+    def __init__(self, nodes: Sequence[Node]):
         self._publishers = [(node, node.create_publisher(DiagnosticArray, "/diagnostics", 10)) for node in nodes]
-        self._backend, self._lock = backend, threading.Lock()
+        self._lock = threading.Lock()
         self._frames: deque[tuple[float, float]] = deque(maxlen=500)  # when each was published, and its latency
         self._errors: dict[str, float] = {}
         self._warnings: dict[str, float] = {}
@@ -55,8 +56,9 @@ class Health:
             self._warnings.update(dict.fromkeys(warnings, now))
             self._figures, self._published = figures, self._published + 1
 
-    def publish(self, silences: list[str], doubts: list[str], counts: dict[str, object]) -> None:
-        now = time.monotonic()
+    def publish(self, backend: Backend, silences: list[str], doubts: list[str], counts: dict[str, object]) -> None:
+        now, hardware = time.monotonic(), f"{backend.name} ({backend.description})"
+        doubts = [backend.fallback, *doubts] if backend.fallback else doubts
         with self._lock:
             self._errors, self._warnings = (
                 {text: when for text, when in kept.items() if now - when < _REMEMBERED}
@@ -66,7 +68,7 @@ class Health:
             recent = [frame for frame in self._frames if now - frame[0] < _REMEMBERED]
         rate = (len(recent) - 1) / (recent[-1][0] - recent[0][0]) if len(recent) > 1 else 0
         values = {
-            "backend": self._backend,
+            "backend": hardware,
             "rate_hz": f"{rate:.1f}",
             "latency_ms": f"{1000 * statistics.median(latency for _, latency in recent) if recent else math.nan:.1f}",
             "frames": self._published,
@@ -84,7 +86,7 @@ class Health:
                 level=level,
                 name=node.get_fully_qualified_name(),
                 message="; ".join(errors + warnings) or ("running" if recent else "starting"),
-                hardware_id=self._backend,
+                hardware_id=hardware,
                 values=[KeyValue(key=name, value=str(value)) for name, value in values.items()],
             )
             report = DiagnosticArray(status=[status])

@@ -14,8 +14,8 @@ from rclpy.node import Node
 from ..messages.incoming import DETECTION_TYPES, stamp_ns, to_calibration, to_detections
 from ..messages.poses import PoseBuffer
 from ..messages.topics import Topics
-from ..perception.calibration import Calibration
 from ..perception.detections import Detection
+from ..perception.rig.calibration import Calibration
 from .subscriptions import IMAGE, Input
 
 _QUEUE = 6

@@ -36,7 +36,7 @@ class Perception:
         if options.publish_odometry_tf and not options.base_frame:
             raise InputError("`publish_odometry_tf` needs `base_frame`")
         self._session = Session(self._settings.current)
-        self._health = Health(self.nodes, f"{self._session.backend.name} ({self._session.backend.description})")
+        self._health = Health(self.nodes)
         self._publishers = Publishers(by_name, self._stereo)
         self._transforms = tf2_ros.Buffer()
         self._last_stamp = 0
@@ -109,4 +109,4 @@ class Perception:
         counts: dict[str, object] = {"skipped_frames": self._stepper.skipped, "skipped_maps": self._maps.skipped}
         counts |= {f"messages {entry.topic}": entry.count for entry in self._inputs.by_role.values()}
         counts |= {"stamp_gap_ms": f"{1000 * self._inputs.stamp_gap():.2f}"} if self._stereo else {}
-        self._health.publish(self._inputs.silences(), self._inputs.doubts(), counts)
+        self._health.publish(self._session.backend, self._inputs.silences(), self._inputs.doubts(), counts)

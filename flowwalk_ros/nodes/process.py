@@ -15,7 +15,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
-from ..errors import FlowwalkError
+from ..errors import FlowwalkError, LoadError
 from .launch_plan import CANNOT_START
 from .worker import Worker
 
@@ -68,7 +68,7 @@ def run(create: Callable[[], Application]) -> NoReturn:
         for node in application.nodes:
             node.destroy_node()
         rclpy.shutdown()
-    _leave(_FAILED if failure else 0)
+    _leave(CANNOT_START if isinstance(failure, LoadError) else _FAILED if failure else 0)
 
 
 def _leave(status: int) -> NoReturn:

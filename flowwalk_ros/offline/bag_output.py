@@ -14,7 +14,7 @@ from ..messages.bag_types import BagTypes
 from ..messages.fields import ImageFields, header
 from ..messages.outputs import OUTPUTS, Publication
 from ..messages.topics import Topics
-from ..perception.calibration import Calibration, Rig
+from ..perception.rig.calibration import Calibration, Rig
 from ..perception.settings import Settings
 from ..recordings.frames import Frame
 from .playback import Step

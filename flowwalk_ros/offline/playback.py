@@ -77,7 +77,7 @@ class Playback:
                     raise
                 self.faults.append(f"frame {frame.index}: {error}")
                 continue
-            _ = result.depth, result.scene_flow
+            _ = result.objects, result.depth, result.scene_flow, result.instances
             seconds, stepped = time.perf_counter() - started, True
             for warning in result.warnings:
                 if warning not in warned and len(warned) < _MOST_KINDS_OF_WARNING:

@@ -7,17 +7,17 @@ from pathlib import Path
 import cv2
 
 from ..arrays import Array
-from ..perception.calibration import Calibration
+from ..detector.model import Detector
 from ..perception.camera import Camera
 from ..perception.detections import Detection
-from ..perception.detector import Detector
-from ..perception.images import grey, read_image
 from ..perception.result import Result
+from ..perception.rig.calibration import Calibration
+from ..perception.rig.images import grey, read_image
 from ..perception.session import Session
 from ..perception.settings import Settings
-from ..perception.wide_matcher import wide_flow
 from ..recordings.detections_csv import read_detections
 from ..recordings.kitti_benchmark import BenchmarkScene, encode_disparity, encode_flow
+from .wide_matcher import wide_flow
 
 FOLDERS = ("disp_0", "disp_1", "flow", "masks")
 PERIOD_NS = 100_000_000
@@ -76,8 +76,7 @@ def predict_scene(
         moved, earlier = moving.dense_scene_flow()
         flow, disp_1 = -(moved if flow_method == "scene" else moving.flow), earlier if moving is stereo else None
         if flow_method == "wide":
-            assert session.pipeline is not None
-            flow = wide_flow(grey(left), *map(session.pipeline.observer.describe, (left, later_left)))
+            flow = wide_flow(session.host_networks(width, height), grey(left), grey(later_left))
     return (
         Prediction(stereo.dense_disparity, disp_1, flow, stereo.instances, stereo) if stereo else Prediction(flow=flow)
     )

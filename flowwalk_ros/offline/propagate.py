@@ -11,11 +11,11 @@ from PIL import Image
 from ..arrays import Array
 from ..errors import InputError
 from ..files import natural_order
-from ..perception.images import read_image
-from ..perception.labelling import KeypointFollower, MaskFollower, Propagator
+from ..perception.rig.images import read_image
 from ..perception.session import Session
 from ..recordings.kitti import IMAGE_SUFFIXES
 from ..recordings.tables import read_table, write_table
+from .labelling import KeypointFollower, MaskFollower, Propagator
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -61,9 +61,7 @@ def follow_mask(session: Session, frames: Iterable[Path], mask: Array) -> Iterat
             raise InputError(
                 f"the mask is {mask.shape[1]}x{mask.shape[0]}, but {path} is {image.shape[1]}x{image.shape[0]}"
             )
-        follower = MaskFollower(
-            Propagator(session.backend, session.models, session.quality, image, MaskFollower.STRIDE), mask
-        )
+        follower = MaskFollower(Propagator(session, image, MaskFollower.STRIDE), mask)
         yield path, mask
 
 
@@ -99,11 +97,7 @@ def _keypoints(session: Session, frames: Iterable[Path], first: Path, out: Path)
             size = image.shape[1], image.shape[0]
             if outside := [name for name, x, y in rows if not (-0.5 <= x <= size[0] and -0.5 <= y <= size[1])]:
                 raise InputError(f"{first}: keypoint {outside[0]} lies outside the {size[0]}x{size[1]} frame")
-            follower = KeypointFollower(
-                Propagator(session.backend, session.models, session.quality, image, KeypointFollower.STRIDE),
-                points,
-                size,
-            )
+            follower = KeypointFollower(Propagator(session, image, KeypointFollower.STRIDE), points, size)
         cells = [[round(value, 2) if math.isfinite(value) else None for value in point] for point in points.tolist()]
         write_table(
             out / f"{path.stem}.csv", ("id", "x", "y"), [(row[0], *pair) for row, pair in zip(rows, cells, strict=True)]

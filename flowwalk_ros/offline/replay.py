@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..files import atomic, remove, write_json
-from ..perception.track import ObjectState
+from ..perception.result import ObjectState
 from .playback import Playback, Step, provenance
 
 RESULTS = ("objects.jsonl", "timing.json", "video.mp4", "depth", "bag")

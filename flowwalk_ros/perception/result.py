@@ -1,18 +1,68 @@
-"""What one step gives. Full-size maps are computed when they are first read, so unused ones cost nothing."""
+"""What one step gives. Maps and lists of objects are made when they are first read, so unused ones cost nothing."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 
-from ..arrays import Array, compiled, inlined
+from ..arrays import Array
 from .camera import Camera
-from .depth import Stereo
-from .ego_motion import EgoMotion
-from .ground import Ground
-from .sampling import moved
-from .track import ObjectState
+from .maps import Maps
+from .tracking.records import MOVING, STILL
+from .tracking.trails import Moment, Moments, trails_of
+
+_STEP = 2.0  # pixels of disparity between two surfaces
+
+
+@dataclass(frozen=True)
+class Cuboid:
+    centre: Array  # in the camera's axes
+    size: Array  # length, width, height
+    orientation: Array  # 3x3: the object's forward, left and up directions as columns
+
+
+@dataclass(frozen=True)
+class ObjectState:
+    """An object in one frame, in the left camera's optical axes. What is not known is None or NaN."""
+
+    id: int
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+    age: float = 0  # seconds
+    cuboid: Cuboid | None = None
+    position_covariance: Array | None = None
+    velocity: Array | None = None  # over the ground
+    velocity_covariance: Array | None = None
+    moving: bool | None = None
+    yaw_rate: float = math.nan  # radians per second, to the left
+    time_to_collision: float = math.nan  # seconds; infinite if it will pass by
+
+    @property
+    def position(self) -> Array | None:
+        return None if self.cuboid is None else self.cuboid.centre
+
+
+@dataclass(frozen=True)
+class EgoMotion:
+    previous_from_current: Array  # 4x4
+    covariance: Array  # 6x6, of that transform's translation in metres and rotation in radians
+    source: str  # "vision" or "odometry"
+
+
+@dataclass(frozen=True)
+class Ground:
+    """`axes` has the level right, down and forward directions as rows, in the camera's axes."""
+
+    axes: Array
+    height: float  # of the camera; NaN where no ground is in view, and `axes` are then the camera's own
+
+    @property
+    def seen(self) -> bool:
+        return math.isfinite(self.height)
 
 
 @dataclass(frozen=True)
@@ -22,179 +72,130 @@ class Result:
     stamp_ns: int
     camera: Camera
     image: Array  # the rectified left image, 8-bit grey or RGB
-    instances: Array  # (H, W) uint16: each pixel's object id, or 0
-    objects: list[ObjectState]  # the tracks, filtered over time
-    measurements: list[ObjectState]  # the same objects, as this frame alone shows them
     interval: float | None  # seconds since the previous frame; None after a fresh start
     ego_motion: EgoMotion | None  # None where it is lost
     world_from_camera: Array  # the world frame is the camera's at the last fresh start
     pose_covariance: Array
     ground: Ground
     working_width: int  # at which the networks saw the image
+    known_share: float  # of the depth map
     vertical_offset: float  # pixels by which the right image sits lower than the left
     warnings: list[str]
     stage_seconds: dict[str, float]
-    _stereo: Stereo | None = field(repr=False)
-    _walk: Array | None = field(repr=False)  # coarse, to the previous frame
-    _unexplained: Array | None = field(repr=False)  # coarse: moves, but in no object
-    _motions: dict[int, Array | None] = field(repr=False)  # previous_from_current of whatever may be moving
+    _maps: Maps = field(repr=False)
+    _walked: bool = field(repr=False)  # there is flow
+    _now: Moment = field(repr=False)  # it has a `Report` for each object
+    _labels: Array = field(repr=False)
+    _earlier: Moments = field(repr=False)
+
+    @cached_property
+    def objects(self) -> list[ObjectState]:
+        """The tracks, filtered over time."""
+        return self._states("tracked")
+
+    @cached_property
+    def measurements(self) -> list[ObjectState]:
+        """The same objects, as this frame alone shows them."""
+        return self._states("single")
+
+    @cached_property
+    def trails(self) -> dict[int, Array]:
+        """By id, as (N, 3): where the centre of each object with a position has been, ending with where it is."""
+        return trails_of(self._earlier, self._now)
+
+    @cached_property
+    def instances(self) -> Array:
+        """(H, W) uint16: each pixel's object id, or 0."""
+        return self._maps.read("instances")
 
     @cached_property
     def disparity(self) -> Array:
         """(H, W) pixels."""
-        return self._unknown() if self._stereo is None else self._full(self._stereo.known)
-
-    @cached_property
-    def dense_disparity(self) -> Array:
-        """The network's best guess at every pixel, as benchmarks ask for. Not for driving."""
-        if self._stereo is None:
-            return self._unknown()
-        # Interpolation across a step lies on neither surface, so there the nearer one is taken.
-        coarse = np.maximum(self._stereo.disparity, 0)
-        smooth = self._full(coarse)
-        nearer = cv2.dilate(self._full(coarse, cv2.INTER_NEAREST_EXACT), np.ones((3, 3), np.uint8))
-        return np.where(nearer - smooth > 2, nearer, smooth)
-
-    @property
-    def matched_disparity(self) -> Array:
-        """The same without the rig's learned error taken out: where the right image shows each pixel."""
-        return self._unknown() if self._stereo is None else self._full(self._stereo.matched)
+        return self._maps.read("disparity")
 
     @cached_property
     def depth(self) -> Array:
         """(H, W) metres."""
-        return np.asarray(np.float32(self.camera.focal_baseline) / self.disparity)
+        return self._maps.read("depth")
 
-    @property
-    def known_share(self) -> float:
-        return 0.0 if self._stereo is None else float(np.isfinite(self._stereo.known[::4, ::4]).mean())
+    @cached_property
+    def depth_uncertainty(self) -> Array:
+        """(H, W) metres: a standard deviation, so that about 95 % of the errors are within twice this."""
+        return self._maps.read("depth_uncertainty")
 
     @cached_property
     def flow(self) -> Array:
         """(H, W, 2): how far each pixel has moved since the previous frame, by the walk alone."""
-        return self._unknown(2) if self._walk is None else self._full(-self._walk)
+        return self._maps.read("flow") if self._walked else self._unknown(2)
 
     @cached_property
     def scene_flow(self) -> Array:
         """The same, from depth and the motions of the camera and the objects. It is the more exact."""
-        return (self._composed(self.disparity) or [self._unknown(2)])[0]
-
-    def dense_scene_flow(self) -> tuple[Array, Array]:
-        """`scene_flow` and each point's previous disparity at every pixel, as benchmarks ask for."""
-        return self._composed(self.dense_disparity, with_disparity=True) or (self.flow, self.dense_disparity)
+        return self._maps.read("scene_flow") if self._composable else self._unknown(2)
 
     @cached_property
     def velocity(self) -> Array:
         """(H, W, 3) metres per second over the ground: an object's on its mask, and 0 on the still world."""
-        if self.ego_motion is None or self._unexplained is None:
-            return self._unknown(3)
-        table = np.zeros((self._slots[0].size, 3), np.float32)
-        for found in self.objects:
-            table[found.id] = np.nan if found.velocity is None else found.velocity
-        return _velocities(self.disparity, self.instances, table, self._unexplained)
+        return self._maps.read("velocity") if self._composable else self._unknown(3)
 
     @cached_property
-    def _slots(self) -> tuple[Array, Array]:
-        """For each id, its row in a table of motions. Row 0 is the still world's; -1 means the walk's flow."""
-        assert self.ego_motion is not None
-        slots = np.zeros(max((found.id for found in self.objects), default=0) + 1, np.int32)
-        table = [self.ego_motion.previous_from_current]
-        for number, motion in self._motions.items():
-            slots[number] = -1 if motion is None else len(table)
-            table += [] if motion is None else [motion]
-        return slots, np.array(table)
+    def dense_disparity(self) -> Array:
+        """The network's best guess at every pixel, as benchmarks ask for. Not for driving."""
+        if self.camera.baseline is None:
+            return self._unknown()
+        # Interpolation across a step lies on neither surface, so there the nearer one is taken.
+        coarse = np.maximum(self._maps.read("dense"), 0)
+        smooth = self._full(coarse)
+        nearer = cv2.dilate(self._full(coarse, cv2.INTER_NEAREST_EXACT), np.ones((3, 3), np.uint8))
+        return np.where(nearer - smooth > _STEP, nearer, smooth)
 
-    def _composed(self, disparity: Array, with_disparity: bool = False) -> tuple[Array, Array] | None:
-        if self.ego_motion is None or self._unexplained is None or self._walk is None:
-            return None
-        arguments = self.instances, *self._slots, self._walk, self._unexplained, self.camera.intrinsics
-        return _compose(disparity, *arguments, with_disparity)
+    @property
+    def matched_disparity(self) -> Array:
+        """The same without the rig's learned error taken out: where the right image shows each pixel."""
+        if self.camera.baseline is None:
+            return self._unknown()
+        return self._full(self._maps.read("matched") * np.float32(self.camera.width / self.working_width))
 
-    def _full(self, coarse: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
-        return cv2.resize(coarse, (self.camera.width, self.camera.height), interpolation=interpolation)
+    def dense_scene_flow(self) -> tuple[Array, Array]:
+        """`scene_flow` and each point's previous disparity at every pixel, as benchmarks ask for."""
+        if not self._composable:
+            return self.flow, self.dense_disparity
+        return self._maps.maker.dense_scene_flow(self._maps, self.dense_disparity)
+
+    @property
+    def _composable(self) -> bool:
+        return self._walked and self.ego_motion is not None
 
     def _unknown(self, *channels: int) -> Array:
         return np.full((self.camera.height, self.camera.width, *channels), np.nan, np.float32)
 
+    def _full(self, coarse: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
+        return cv2.resize(coarse, (self.camera.width, self.camera.height), interpolation=interpolation)
 
-@compiled
-def _compose(
-    disparity: Array,
-    instances: Array,
-    slots: Array,
-    motions: Array,
-    walk: Array,
-    unexplained: Array,
-    intrinsics: tuple[float, ...],
-    with_disparity: bool,
-) -> tuple[Array, Array]:
-    height, width = disparity.shape
-    flow, earlier = (
-        np.empty((height, width, 2), np.float32),
-        np.empty((height if with_disparity else 1, width), np.float32),
-    )
-    for y in range(height):
-        before, loose, ids = earlier[y * with_disparity], unexplained[y * unexplained.shape[0] // height], instances[y]
-        _compose_run(disparity[y], y, y * 0, motions[0], intrinsics, flow[y].reshape(-1), before)
-        for cell in np.nonzero(loose)[0]:
-            for x in range(cell * width // len(loose), (cell + 1) * width // len(loose)):
-                if not ids[x]:
-                    _copy_walk(walk, flow, x, y)
-        start = 0
-        for x in range(1, width + 1 if len(slots) > 1 else 0):
-            if x == width or ids[x] != ids[start]:
-                slot = slots[ids[start]]
-                if slot > 0:
-                    _compose_run(
-                        disparity[y, start:x],
-                        y,
-                        start,
-                        motions[slot],
-                        intrinsics,
-                        flow[y, start:x].reshape(-1),
-                        before[start:x],
-                    )
-                for column in range(start, x if slot < 0 else start):
-                    _copy_walk(walk, flow, column, y)
-                start = x
-    return flow, earlier
+    def _states(self, kind: str) -> list[ObjectState]:
+        reports, estimates = self._now.reports, self._now.reports[kind]
+        cuboids, has_velocity = estimates["cuboid"], estimates["has_velocity"].tolist()
+        located = (cuboids["size"][:, 0] > 0).tolist()
 
+        def where(known: list[Any], values: Any) -> list[Any]:
+            return [value if is_known else None for is_known, value in zip(known, values, strict=True)]
 
-@inlined
-def _copy_walk(walk: Array, flow: Array, x: int, y: int) -> None:
-    row, column = y * walk.shape[0] // flow.shape[0], x * walk.shape[1] // flow.shape[1]
-    flow[y, x, 0], flow[y, x, 1] = -walk[row, column, 0], -walk[row, column, 1]
-
-
-@compiled
-def _compose_run(
-    disparity: Array, y: int, start: int, motion: Array, intrinsics: tuple[float, ...], flow: Array, earlier: Array
-) -> None:
-    """`still_pixel` along part of a row, in single precision and without branches, so that it is vectorised."""
-    fx, fy, cx, cy, focal_baseline = intrinsics
-    ray = moved(motion, (start - cx) / fx, (y - cy) / fy, 1.0)
-    terms = np.empty((3, 3), np.float32)  # for each axis: at the first pixel, per pixel, and per pixel of disparity
-    for axis, focal in enumerate((fx, fy, 1.0)):
-        terms[axis, 0], terms[axis, 1] = focal * (ray[axis] - motion[axis, 3]), focal * motion[axis, 0] / fx
-        terms[axis, 2] = focal * motion[axis, 3] / focal_baseline
-    (x0, x1, x2), (y0, y1, y2), (z0, z1, z2) = terms[0], terms[1], terms[2]
-    across, down = np.float32(start - cx), np.float32(y - cy)
-    for n in range(len(disparity)):
-        step, own = np.float32(n), disparity[n]
-        inverse = np.float32(1) / max(z0 + z1 * step + z2 * own, np.float32(0.02))
-        flow[2 * n] = across + step - (x0 + x1 * step + x2 * own) * inverse
-        flow[2 * n + 1] = down - (y0 + y1 * step + y2 * own) * inverse
-        earlier[n] = own * inverse
-
-
-@compiled
-def _velocities(disparity: Array, instances: Array, table: Array, unexplained: Array) -> Array:
-    height, width = disparity.shape
-    velocity, coarse = np.empty((height, width, 3), np.float32), np.arange(width) * unexplained.shape[1] // width
-    for y in range(height):
-        loose = unexplained[y * unexplained.shape[0] // height]
-        for x in range(width):
-            known = instances[y, x] > 0 or (disparity[y, x] > 0 and not loose[coarse[x]])
-            for axis in range(3):
-                velocity[y, x, axis] = table[instances[y, x], axis] if known else np.nan
-    return velocity
+        return list(
+            map(
+                ObjectState,
+                reports["id"].tolist(),
+                self._labels,
+                reports["score"].astype(float).round(6).tolist(),
+                map(tuple, reports["box"].tolist()),
+                reports["age"].tolist(),
+                where(
+                    located, map(Cuboid, *(cuboids[name].astype(float) for name in ("centre", "size", "orientation")))
+                ),
+                where(located, estimates["position_covariance"].astype(float)),
+                where(has_velocity, estimates["velocity"].astype(float)),
+                where(has_velocity, estimates["velocity_covariance"].astype(float)),
+                map({STILL: False, MOVING: True}.get, estimates["moving"].tolist()),
+                estimates["yaw_rate"].tolist(),
+                estimates["time_to_collision"].tolist(),
+            )
+        )

@@ -2,22 +2,20 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from ..arrays import Array
-from ..engines.choice import choose_backend
+from ..engines.choice import choose_backend, fallen_back
 from ..engines.interface import Backend
 from ..engines.models import Models, working_size
-from ..engines.self_check import noise_pattern
-from ..errors import InputError
-from .calibration import Calibration, NegativeBaselineError, Rig
+from ..engines.networks import HostNetworks
+from ..errors import EngineError, InputError
 from .detections import Detection
-from .images import grey
-from .pair_check import check_pair, pair_fault
 from .pipeline import Pipeline, quality_for
 from .result import Result
+from .rig.calibration import Calibration, NegativeBaselineError, Rig
+from .rig.images import grey
+from .rig.pair_check import check_pair, pair_fault
+from .self_check import trial_drive
 from .settings import Settings
 
 log = logging.getLogger(__name__)
@@ -34,12 +32,36 @@ class Session:
     def __init__(self, settings: Settings, walk: str | None = None, backend: Backend | None = None):
         self.settings, self._walk = settings, walk
         self.models = Models(settings.models)
-        self.backend = backend or choose_backend(settings.backend)
-        self.quality = quality_for(settings, self.backend)
+        self._backend = backend or choose_backend(settings.backend)
         self.pipeline: Pipeline | None = None
         self._calibrations: Calibrations | None = None
+        self._host: HostNetworks | None = None
         self._checked_ns, self._suspect = 0, False
         self._fault: str | None = None
+
+    @property
+    def backend(self) -> Backend:
+        """It changes if a GPU fails."""
+        return self.pipeline.backend if self.pipeline else self._backend
+
+    @property
+    def quality(self) -> str:
+        return quality_for(self.settings, self.backend)
+
+    def host_networks(self, width: int, height: int) -> HostNetworks:
+        """Networks apart from the pipeline's, which hold its previous frame. They are for images of this size."""
+        size = working_size(width, height, self.quality)
+        if self._host is None or (self._host.size, self._host.device) != (size, self.backend.device):
+            try:
+                self._host = HostNetworks(
+                    self.backend.device, self.backend.load(self.models.graphs(self.quality, size))
+                )
+            except EngineError as error:
+                if self.pipeline:  # it has loaded the same engines, so this is no failure to start
+                    raise
+                self._backend = fallen_back(self.settings.backend, self._backend, error)
+                return self.host_networks(width, height)
+        return self._host
 
     def configure(self, calibrations: Calibrations, left: Array, right: Array | None) -> Pipeline:
         """Get ready for this rig, unless that is done. `step` calls it; call it first to keep it out of a timing."""
@@ -53,15 +75,14 @@ class Session:
             )
             raise error.explained(check.swapped if check else None) from None
         left, right = rig.align(left, "left"), None if right is None else rig.align(right, "right")
-        camera = rig.camera
         if self.pipeline is None:
-            log.info("Loading for %dx%d. The first time ever, that takes a minute", camera.width, camera.height)
-            self.pipeline = Pipeline(camera, self.settings, self.backend, self._walk)
-            _warm_up(self.pipeline)
-        elif working_size(camera.width, camera.height, self.quality) != self.pipeline.observer.size:
-            self.pipeline = Pipeline(camera, self.settings, self.backend, self._walk)
+            log.info(
+                "Loading for %dx%d. The first start ever compiles the kernels", rig.camera.width, rig.camera.height
+            )
+            self.pipeline = Pipeline(rig.camera, self.settings, self._backend, self._walk)
+            trial_drive(self.pipeline, frames=2)  # so that no real frame waits for a runtime's first run
         else:
-            self.pipeline.recalibrate(camera)
+            self.pipeline.recalibrate(rig.camera)
         self.rig, self._calibrations, self._suspect = rig, calibrations, False
         self._fault = None if right is None else pair_fault(grey(left), grey(right))
         return self.pipeline
@@ -94,19 +115,3 @@ class Session:
             self._fault, self._checked_ns = pair_fault(grey(left), grey(right)), stamp_ns
         if self._fault:
             raise InputError(self._fault)
-
-
-def _warm_up(pipeline: Pipeline) -> None:
-    """Run every stage once, so that no real frame waits for a compiler or for a CUDA graph's capture."""
-    camera, settings = pipeline.camera, pipeline.settings
-    pipeline.settings = replace(Settings(), min_confidence=0, min_speed=0)
-    box = Detection((0.3 * camera.width, 0.4 * camera.height, 0.6 * camera.width, 0.6 * camera.height), 1, "car")
-    for frame in range(4):
-        left, right = (noise_pattern(camera.width, camera.height, 2 + frame + shift, 2) for shift in (0, 12))
-        if frame == 3:  # the box's rows match nothing before them, which sets off the search
-            rows = slice(int(box.box[1]), int(box.box[3]))
-            left[rows], right[rows] = left[rows][::-1], right[rows][::-1]
-        result = pipeline.step(left, right if camera.baseline else None, frame * 100_000_000, [box])
-    np.size(result.scene_flow), np.size(result.velocity)
-    pipeline.settings = settings
-    pipeline.recalibrate(camera)

@@ -44,7 +44,7 @@ class Settings(Declared):
         "auto", "What runs the networks; auto takes TensorRT where it works.", ("auto", "tensorrt", "cpu")
     )
     quality: str = setting("auto", "auto is fast on a CPU and accurate on a GPU.", ("auto", "fast", "accurate"))
-    models: str = setting("", "A folder written by `flowwalk export`; empty means the shipped models.")
+    models: str = setting("", "default (also if empty), procedural, or a folder written by `flowwalk export`.")
     baseline: float = setting(0.0, "Metres between the cameras; 0 takes it from the calibration.", (0.0, 5.0))
     rectify: bool = setting(False, "The images are unrectified: rectify them with K, D and R.")
     mask_image: str = setting("", "An image that is black where the view is to be ignored, such as the bonnet.")

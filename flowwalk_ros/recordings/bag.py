@@ -13,7 +13,7 @@ from ..messages.incoming import depth_array, image_array, stamp_ns, to_calibrati
 from ..messages.poses import PoseBuffer, StaticTransforms
 from ..messages.sensors import TRUE_DEPTH, TRUE_OBJECTS, TRUE_ODOMETRY, to_truth
 from ..messages.topics import Topics
-from ..perception.calibration import Calibration
+from ..perception.rig.calibration import Calibration
 from .bag_files import Bag
 from .bag_topics import BagTopics, find_topics
 from .frames import Frame, Recording

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from ..arrays import Array
 from ..errors import InputError
-from ..perception.calibration import Calibration
 from ..perception.detections import Detection
+from ..perception.rig.calibration import Calibration
 from ..street.scene import TrueObject
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..perception.images import read_image
+from ..perception.rig.images import read_image
 from .frames import Frame, Recording
 from .kitti_calibration import read_calibrations, read_lines
 from .kitti_truth import with_raw_truth, with_tracking_truth

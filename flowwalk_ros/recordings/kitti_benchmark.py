@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..perception.calibration import Calibration
-from ..perception.images import read_image
+from ..perception.rig.calibration import Calibration
+from ..perception.rig.images import read_image
 from .kitti import IMAGE_SUFFIXES, split_folder
 from .kitti_calibration import read_calibrations
 

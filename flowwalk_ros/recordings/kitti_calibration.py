@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..errors import InputError
-from ..perception.calibration import Calibration
+from ..perception.rig.calibration import Calibration
 
 Rows = dict[str, tuple[float, ...]]
 

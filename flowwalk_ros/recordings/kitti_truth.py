@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from ..arrays import Array
 from ..errors import InputError
-from ..perception.calibration import Rig
 from ..perception.camera import transform
-from ..perception.corners import corner_motion, mutual_corners
-from ..perception.images import grey
+from ..perception.rig.calibration import Rig
+from ..perception.rig.corners import corner_motion, mutual_corners
+from ..perception.rig.images import grey
 from ..street.scene import TrueObject
 from .frames import Frame, Recording
 from .kitti_calibration import Rows, read_lines, read_rows

@@ -54,7 +54,7 @@ class Source:
             boxes = read_detections(self.detections)
             return _each(recording, lambda frame: replace(frame, detections=boxes.get(frame.index)))
         if self.detector is not None:
-            from ..perception.detector import Detector
+            from ..detector.model import Detector
 
             detector = Detector(self.detector, settings)
             return _each(recording, lambda frame: replace(frame, detections=None, detect=detector.detect_in))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..arrays import Array
-from ..perception.calibration import Calibration
+from ..perception.rig.calibration import Calibration
 from ..street.scene import Scene, View
 from .frames import Frame, Recording
 

@@ -1,9 +1,11 @@
 import importlib.util
 import json
+import os
 import signal
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -13,11 +15,12 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from support.street import CALIBRATIONS, PERIOD, depth_error, flow_error, view
 
-from flowwalk_ros.evaluation.metrics import best_overlaps
+from flowwalk_ros.evaluation.formulas import best_overlaps
 from flowwalk_ros.messages.fields import header
 from flowwalk_ros.messages.incoming import stamp_ns, to_matrix
 from flowwalk_ros.messages.outputs import BODY_FROM_OPTICAL, OUTPUTS
 from flowwalk_ros.messages.sensors import mount_message, odometry_message, read_cloud
+from flowwalk_ros.nodes.launch_plan import CANNOT_START
 from flowwalk_ros.perception.camera import rigid
 
 START = 1000 * 10**9
@@ -63,6 +66,8 @@ def test_the_numbers_that_come_out(bench, run, kitti, tmp_path):
         < 0.015
     )
     assert depth_error(read_cloud(out.points2)["z"].reshape(seen.depth.shape), seen) < 0.015
+    miss = np.abs(pixels(out.depth_image_rect) - seen.depth) / pixels(out.depth_uncertainty)
+    assert 0.2 < np.nanmedian(miss) < 1
     assert out.depth_camera_info.p[0] == 520
     assert flow_error(pixels(out.flow), seen, view(4)) < 1
     assert flow_error(pixels(out.scene_flow_flow), seen, view(4)) < 0.25
@@ -282,12 +287,33 @@ def test_ctrl_c_during_start_up_is_quiet(bench, delay):
 
 def test_an_engine_failure_is_reported_and_ends_the_process_for_a_restart(bench):
     breaking = (
-        "from flowwalk_ros.engines.networks import Networks; from flowwalk_ros.errors import EngineError\n"
+        "from flowwalk_ros.perception.pipeline import Pipeline; from flowwalk_ros.errors import EngineError\n"
         "def fail(*_): raise EngineError('the GPU fell off the bus')\n"
-        "Networks.walk = fail\n"
+        "Pipeline._step = fail\n"
         "from flowwalk_ros.nodes.entry import perception; perception()"
     )
     node = bench.spawn([sys.executable, "-c", breaking])
     bench.wait(lambda: node.poll() is not None, meanwhile=lambda: bench.send(bench.messages(0, time.time_ns())))
     assert node.returncode == 1
     assert "the GPU fell off the bus" in bench.log
+
+
+@pytest.mark.parametrize("backend", ["auto", "tensorrt"])
+def test_a_gpu_that_cannot_build_leaves_auto_on_the_cpu_and_ends_tensorrt_for_good(bench, backend):
+    breaking = (
+        "import pytest; from support.tensorrt_double import install\n"
+        "install(pytest.MonkeyPatch()).builds_fail = True\n"
+        "from flowwalk_ros.nodes.entry import perception; perception()"
+    )
+    paths = os.pathsep.join([bench.environment["PYTHONPATH"], str(Path(__file__).parents[1])])
+    node = bench.spawn([sys.executable, "-c", breaking, "--ros-args", "-p", f"backend:={backend}"], PYTHONPATH=paths)
+    bench.listen("tracks/states", "/diagnostics")
+    if backend == "tensorrt":
+        bench.wait(lambda: node.poll() is not None, meanwhile=lambda: bench.send(bench.messages(0, time.time_ns())))
+        assert node.returncode == CANNOT_START
+        assert "could not build" in bench.log
+        return
+    bench.connect(["tracks/states"])
+    status = bench.diagnosed("in the place of the GPU: TensorRT could not build")
+    assert status.hardware_id.startswith("cpu")
+    assert status.level != status.OK

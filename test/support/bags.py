@@ -5,8 +5,8 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from flowwalk_ros.messages.bag_types import BagTypes
 from flowwalk_ros.messages.sensors import input_messages
-from flowwalk_ros.perception.calibration import Calibration
 from flowwalk_ros.perception.camera import Camera
+from flowwalk_ros.perception.rig.calibration import Calibration
 
 TYPES = BagTypes()
 TINY = Calibration.pair(Camera(96, 64, 80.0, 80.0, 48.0, 32.0, 0.2))

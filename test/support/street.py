@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from flowwalk_ros.evaluation.objects import match_objects
-from flowwalk_ros.perception.calibration import Calibration
 from flowwalk_ros.perception.camera import Camera
 from flowwalk_ros.perception.pipeline import Pipeline
+from flowwalk_ros.perception.rig.calibration import Calibration
 from flowwalk_ros.perception.settings import Settings
 from flowwalk_ros.recordings.detections_csv import write_detections
 from flowwalk_ros.street.layouts import demo_street

@@ -1,0 +1,1 @@
+"""A built-in detector, for users who have none of their own."""

@@ -1,0 +1,1 @@
+"""Sampling, sparse points and the direct alignment, which the scene and the objects share."""
