@@ -17,7 +17,7 @@ stages:
     self_labels: true
     drop_hollows: true
   - name: objects
-    steps: 1800
+    steps: 1400
     tasks: [objects, objects, objects, objects, objects, objects, objects, motion]
     losses: {mask: 1, object_flow: 0.2, box_photometric: 0.5, frame_photometric: 1, geometric: 0.05, motion_smoothness: 0.5}
     learning_rate: 0.0015
