@@ -7,6 +7,7 @@ from .geometry.algebra import Pinhole, block_of, translation_of, unproject
 from .geometry.points import owner
 from .geometry.rows import Rows, row_of
 from .geometry.sampling import cell_size, cells_of, nearest, straddle
+from .objects.cuboid import DISPARITY_ERROR
 from .scene.state import Scene
 from .tracking.records import BY_THE_WALK, WITH_THE_WORLD, Report
 
@@ -49,9 +50,9 @@ def divide(numerator: float, values: wp.array[float], quotients: wp.array[float]
 
 @kernel
 def depth_errors(focal_baseline: float, disparities: wp.array[float], errors: wp.array[float]) -> None:
-    """Turns `errors` of disparity into those of depth."""
+    """Turns the network's `errors` of disparity into those of depth. The rig's own error, which it cannot see, adds."""
     n = wp.tid()
-    errors[n] = errors[n] * focal_baseline / (disparities[n] * disparities[n])
+    errors[n] = wp.length(wp.vec2(errors[n], DISPARITY_ERROR)) * focal_baseline / (disparities[n] * disparities[n])
 
 
 @kernel

@@ -11,6 +11,7 @@ from support.street import CAMERA, boxes, depth_error, play, velocity_errors, vi
 from flowwalk_ros.engines.cpu import CpuBackend
 from flowwalk_ros.engines.models import QUALITIES, SHIPPED, SHIPPED_FOLDERS, Models
 from flowwalk_ros.engines.networks import HostNetworks
+from flowwalk_ros.perception.objects.cuboid import DISPARITY_ERROR
 from flowwalk_ros.perception.pipeline import Pipeline
 from flowwalk_ros.perception.rig.images import grey
 from flowwalk_ros.perception.settings import Settings
@@ -98,7 +99,8 @@ export.export(export.Model.load("procedural"), Path("then"))"""
     for folder in (tmp_path / "then", tmp_path / "now"):
         check_agreement(checkpoint, folder, "accurate")
         result = check_street(Pipeline(CAMERA, Settings(backend="cpu", models=str(folder))))
-        assert np.nanmedian(result.depth_uncertainty * result.disparity / result.depth) == pytest.approx(0.51, abs=0.01)
+        pixels = np.nanmedian(result.depth_uncertainty * result.disparity / result.depth)
+        assert pixels == pytest.approx(np.hypot(0.51, DISPARITY_ERROR), abs=0.01)
 
 
 def test_a_damaged_checkpoint_is_refused(fails, tmp_path):

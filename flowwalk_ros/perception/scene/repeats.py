@@ -1,7 +1,8 @@
 """Where the left image repeats along its rows, as on a fence or a ribbed gate.
 
 Each match there has a rival one period away, so depth is unknown however sure the network is. A tile repeats if the
-autocorrelation of its gradient is high at some shift and at twice that shift, and negative on the way.
+autocorrelation of its gradient is high at some shift and at twice that shift, and negative on the way. Bars run upright,
+so a period that is clear in one tile needs less evidence in those above and below, where the background may hide it.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from ...kernels import RUN, ByteRun, Run, kernel, run_at, windows
 _WIDTH, _HEIGHT = SIZE_STEP, 16  # of a tile, in the networks' pixels. It must hold a whole period
 _SHIFTS = 2 * _WIDTH
 _Correlations: Any = wp.types.matrix((_SHIFTS // RUN, RUN), wp.float32)
-_ALIKE = 0.45  # the correlation from which a shifted copy is a rival
+_CLEAR, _FAINT = 0.45, 0.15  # the correlations from which a shifted copy is a rival
 _NOISE = 6.0  # grey levels between two pixels, below which a pattern draws no match to itself
 
 
@@ -25,12 +26,14 @@ class Repeats:
         self._device, self._image, (height, width) = device, image, image.shape
         self._gradients = device.zeros((height // _HEIGHT, 3, width + _SHIFTS))  # of two rows, and their energy
         self.reaches = device.zeros((height // _HEIGHT, width // _WIDTH), int)  # pixels from each tile's left edge
+        self._likeness = device.zeros((*self.reaches.shape, _WIDTH))  # of each tile, at each period
 
     def steps(self) -> list[Step]:
         blocks, rows, gradients = self._device.blocks, len(self.reaches), windows(self._gradients, Run)
         return [
             blocks(_differentiate, rows, windows(self._image, ByteRun), gradients),
-            blocks(_find_periods, rows, gradients, self.reaches),
+            blocks(_autocorrelate, rows, gradients, self._likeness),
+            blocks(_find_periods, rows, self._likeness, self.reaches),
         ]
 
 
@@ -52,10 +55,10 @@ def _at(correlations: _Correlations, shift: int) -> float:
 
 
 @kernel
-def _find_periods(gradients: wp.array3d[Run], reaches: wp.array2d[int]) -> None:
+def _autocorrelate(gradients: wp.array3d[Run], likeness: wp.array3d[float]) -> None:
     row, lane = wp.tid()
     first, second, energies = gradients[row, 0], gradients[row, 1], gradients[row, 2]
-    for column in range(lane, reaches.shape[1], wp.block_dim()):
+    for column in range(lane, likeness.shape[1], wp.block_dim()):
         correlations, own = _Correlations(), float(0.0)
         for part in range(_SHIFTS // RUN):
             products, energy = Run(), Run(2.0 * float(_WIDTH) * _NOISE * _NOISE)
@@ -64,13 +67,23 @@ def _find_periods(gradients: wp.array3d[Run], reaches: wp.array2d[int]) -> None:
                 energy += energies[x + part * RUN]
             own = wp.where(part == 0, energy[0], own)
             correlations[part] = wp.cw_div(2.0 * products, energy + Run(own))
-        lowest, reach = float(1.0), int(0)
+        lowest = float(1.0)
         for period in range(1, _WIDTH):
             lowest = wp.min(lowest, _at(correlations, period))
             twice = wp.max(_at(correlations, 2 * period - 1), _at(correlations, 2 * period + 1))
             twice = wp.max(twice, _at(correlations, 2 * period))
-            if reach == 0 and lowest < 0.0 and wp.min(_at(correlations, period), twice) > _ALIKE:
-                reach = _WIDTH + 2 * period
+            likeness[row, column, period] = wp.where(lowest < 0.0, wp.min(_at(correlations, period), twice), 0.0)
+
+
+@kernel
+def _find_periods(likeness: wp.array3d[float], reaches: wp.array2d[int]) -> None:
+    row, lane = wp.tid()
+    for column in range(lane, reaches.shape[1], wp.block_dim()):
+        reach = int(0)
+        for period in range(1, _WIDTH):
+            if reach == 0 and likeness[row, column, period] > _FAINT:
+                for other in range(likeness.shape[0]):
+                    reach = wp.where(likeness[other, column, period] > _CLEAR, _WIDTH + 2 * period, reach)
         reaches[row, column] = reach
 
 
