@@ -223,7 +223,7 @@ OUTPUTS = (
         SCENE_FLOW,
         "depth/uncertainty",
         _IMAGE,
-        "`32FC1` metres: each depth's standard deviation. About 95 % of the errors are within twice this.",
+        "`32FC1` metres: each depth's standard deviation. The figures say how many errors lie within twice this.",
         lambda out: out.image(out.result.depth_uncertainty, "32FC1"),
     ),
     Output(

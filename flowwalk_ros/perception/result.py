@@ -120,7 +120,7 @@ class Result:
 
     @cached_property
     def depth_uncertainty(self) -> Array:
-        """(H, W) metres: a standard deviation, so that about 95 % of the errors are within twice this."""
+        """(H, W) metres: a standard deviation. It leaves out any error of the rig beyond the usual."""
         return self._maps.read("depth_uncertainty")
 
     @cached_property

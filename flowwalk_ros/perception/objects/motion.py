@@ -20,7 +20,7 @@ from ..geometry.points import Point
 from ..geometry.rows import Rows, row_of
 from ..scene.buffers import SceneBuffers
 from ..scene.state import LOST, Frame, Past, Scene
-from .classes import is_vehicle, walks
+from .classes import is_vehicle, usual_speed, walks
 from .noise import ACCELERATION, GAIT, displacement_covariance, wanted_span, yaw_measurement
 from .records import MIN_POINTS, MOST_TARGETS, Box3, Motion, Target
 from .search import search_shift
@@ -32,7 +32,7 @@ _KEPT_FITTING = 0.7  # of the short fit's share, which a long fit must reach
 _FASTEST_VEHICLE, _FASTEST_OTHER = 30.0, 8.0  # m/s, for the search
 _SHORTEST_SPAN = 0.09  # seconds
 _INDEPENDENT = 40.0
-_UPPER_BODY = 0.55  # of a walker's box. Legs swing at twice its speed, or stand still
+_UPPER_BODY = 0.4  # of a walker's box. Below it, hands and legs swing at twice its speed, or stand still
 _USELESS = 6.0  # m/s of spread
 # The prior, as spreads per second: road users stay on the ground, and only vehicles turn, about the vertical.
 _SPEED, _CLIMB, _CLIMB_PER_SPEED, _CLIMB_WITHOUT_GROUND = 20.0, 0.15, 0.04, 10.0
@@ -94,6 +94,12 @@ def _usual_yaw_rate(target: Target) -> float:
 
 
 @wp.func
+def _speed_spread(target: Target) -> float:
+    """Limbs leave a walker's fit so weak along the line of sight that it could run off at a car's speed."""
+    return wp.where(walks(target.kind), usual_speed(target.kind), _SPEED)
+
+
+@wp.func
 def _posed(given: _Fits, n: int, pivot: wp.vec3, points: int, past: int, velocities: wp.mat33, count: int) -> Problem:
     """Against the `past`th newest frame, from `count` velocities. The first start turns at the track's yaw rate."""
     target, span, down = given.targets[n], given.frame[0].ages[past], given.scene[0].ground_axes[1]
@@ -106,7 +112,8 @@ def _posed(given: _Fits, n: int, pivot: wp.vec3, points: int, past: int, velocit
     )
     vertical, yaw_rate = wp.outer(down, down), _usual_yaw_rate(target)
     level = isotropic(1.0) - vertical
-    shift = vertical / (climb * climb) + level / (_SPEED * _SPEED)
+    spread = _speed_spread(target)
+    shift = vertical / (climb * climb) + level / (spread * spread)
     turn = vertical / (yaw_rate * yaw_rate) + level / (_TILT_RATE * _TILT_RATE)
     problem.starts = starts
     problem.start_count = count
@@ -154,7 +161,7 @@ def _pose_searched(rows: Rows, given: _Fits) -> None:
         return
     problem = given.problems[_SHORT, n]
     vehicle = is_vehicle(given.targets[n].kind)
-    poor = given.fits[_SHORT, n].fitting < wp.where(vehicle, _POOR_FITTING, _MIN_FITTING)
+    poor = given.fits[_SHORT, n].fitting < _POOR_FITTING
     problem.start_count = wp.where(poor, wp.min(problem.start_count, 1), 0)
     if problem.start_count == 1:
         reach, starts = given.frame[0].interval * wp.where(vehicle, _FASTEST_VEHICLE, _FASTEST_OTHER), Starts()
@@ -205,6 +212,17 @@ def _pose_long(rows: Rows, given: _Fits, fit: int) -> None:
     given.problems[fit, n] = problem
 
 
+@wp.func
+def _without_class_prior(given: _Fits, n: int, fit: Fit, span: float) -> Fit:
+    """The track's filter starts from that prior too, and must not count it again in every frame."""
+    down, spread = given.scene[0].ground_axes[1], _speed_spread(given.targets[n])
+    surplus = (1.0 / (spread * spread) - 1.0 / (_SPEED * _SPEED)) / (span * span)
+    alone = Fit()
+    alone = fit
+    alone.information = fit.information - with_blocks((isotropic(1.0) - wp.outer(down, down)) * surplus, wp.mat33())
+    return alone
+
+
 @kernel
 def _conclude(rows: Rows, given: _Fits, cuboids: wp.array[Box3], motions: wp.array[Motion]) -> None:
     block, lane = wp.tid()
@@ -213,6 +231,7 @@ def _conclude(rows: Rows, given: _Fits, cuboids: wp.array[Box3], motions: wp.arr
         return
     target, problem, short, motion = given.targets[n], given.problems[_SHORT, n], _short_fit(given, n), Motion()
     if short.fitting > _MIN_FITTING:
+        short = _without_class_prior(given, n, short, given.frame[0].interval)
         interval, down, previous = given.frame[0].interval, given.scene[0].ground_axes[1], given.pasts[problem.slot]
         velocity = shift_of(short.twist) / -interval
         covariance = displacement_covariance(given.camera, short, problem.pivot, previous) / (interval * interval)
@@ -220,8 +239,8 @@ def _conclude(rows: Rows, given: _Fits, cuboids: wp.array[Box3], motions: wp.arr
         best = short
         if given.fits[kind, n].fitting > _MIN_FITTING:
             past = _past_for(given, n, kind)
-            best = given.fits[kind, n]
             span = given.frame[0].ages[past]
+            best = _without_class_prior(given, n, given.fits[kind, n], span)
             longer = displacement_covariance(given.camera, best, problem.pivot, _past(given, past))
             # The next frames measure much of the same span again, so this one counts for less. It also lags.
             lag = 0.5 * ACCELERATION * (span - interval)

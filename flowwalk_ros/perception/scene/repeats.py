@@ -1,8 +1,8 @@
 """Where the left image repeats along its rows, as on a fence or a ribbed gate.
 
 Each match there has a rival one period away, so depth is unknown however sure the network is. A tile repeats if the
-autocorrelation of its gradient is high at some shift and at twice that shift, and negative on the way. Bars run upright,
-so a period that is clear in one tile needs less evidence in those above and below, where the background may hide it.
+autocorrelation of its gradient is high at some shift and at twice that shift, and negative on the way. Bars run
+upright, so a period that is clear in one tile needs less evidence above and below, where the background may hide it.
 """
 
 from typing import Any
