@@ -18,15 +18,22 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden name beside `path`, for a file or folder that becomes `path` on success."""
+def atomic(path: Path, keep: bool = False) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, for a file or folder that becomes `path` on success.
+
+    With `keep`, a folder that is there by then stays, and the new one is dropped.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield draft
-        if draft.is_dir():
+        if draft.is_dir() and not keep:
             remove(path)
-        draft.replace(path)
+        try:
+            draft.replace(path)
+        except OSError:
+            if not (keep and path.is_dir()):
+                raise
     finally:
         remove(draft)
 

@@ -3,6 +3,7 @@
 Muon steps along the nearest orthogonal matrix to the momentum. PyTorch's own takes no convolutions.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -23,29 +24,38 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         group = self.param_groups[0]
+        alike = defaultdict(list)  # matrices of one shape go together, since a GPU's time goes into launches
+        for weight in group["params"]:
+            if weight.grad is not None:
+                alike[weight.shape].append(weight)
+                if not self.state[weight]:
+                    self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
         with torch.no_grad():
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                state = self.state[weight]
-                if not state:
-                    state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-                ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-                update = _orthogonalised(ahead.flatten(1))
+            for weights in alike.values():
+                gradients = [weight.grad for weight in weights]
+                momenta = [self.state[weight]["momentum"] for weight in weights]
+                torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+                torch._foreach_lerp_(gradients, momenta, _MOMENTUM)
+                stacked = torch.stack(
+                    [gradient.movedim(1, 3) for gradient in gradients]
+                )  # as the weights lie in memory
+                updates = _orthogonalised(stacked.flatten(2)).float()
                 # This scale gives the update AdamW's usual size, so that one learning rate serves both.
-                size = 0.2 * max(update.shape) ** 0.5 * group["lr"]
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.view_as(weight), alpha=size)
-                weight.grad = None
+                size = 0.2 * max(updates.shape[1:]) ** 0.5 * group["lr"]
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(weights, updates.view_as(stacked).movedim(4, 2).unbind(), alpha=size)
+                for weight in weights:
+                    weight.grad = None
         super().step()
         return loss
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
+def _orthogonalised(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps, with Muon's published coefficients."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T.contiguous()
-    x = (matrix / (matrix.norm() + 1e-9)).bfloat16()
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT.contiguous()
+    x = (matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-9)).bfloat16()
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = torch.bmm(x, x.mT)
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x

@@ -21,6 +21,7 @@ from flowwalk_ros.errors import InputError
 from .data.store import IMAGES
 
 RECIPES = Path(__file__).parent / "recipes"
+_GROWING = 0.9  # the share of a stage over which new renders join it, so that the last are still seen often
 _Side = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 TaskName = Literal["matches", "clips", "objects", "motion"]
@@ -56,6 +57,7 @@ class Stage(BaseModel):
     veiled_share: _Share = 0  # of the crops for `matches`, seen through fog or flare
     harsh_share: _Share = 0  # of those crops, in the dark, in rain or with column noise
     varied_renders: NonNegativeInt = 0  # take this many of the most varied scenes instead of the recipe's renders
+    opening_renders: NonNegativeInt = 0  # begin with this many of them, and take in the others as they are rendered
     rendered_clips: bool = False  # walk round the four views of a render instead of through video
     crowded: bool = False  # take the recipe's crowded renders instead of the others
     outline_weight: NonNegativeFloat = 0  # added to the weight of disparities on the near side of an edge
@@ -84,6 +86,11 @@ class Stage(BaseModel):
     def needs_renders(self) -> bool:
         mixed = set(self.tasks) != {"clips"} and self.real_share < 1
         return "objects" in self.tasks or self.rendered_clips or mixed
+
+    def renders_at(self, step: int) -> int:
+        """How many of the varied renders that step draws from."""
+        opening = min(self.opening_renders or self.varied_renders, self.varied_renders)
+        return opening + int((self.varied_renders - opening) * min(step / (_GROWING * self.steps), 1))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "Stage":

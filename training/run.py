@@ -1,6 +1,7 @@
 """A whole training run: recordings and a recipe in, a checkpoint out."""
 
 import logging
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -44,12 +45,27 @@ def train(
     if any(stage.needs_video for stage in stages) and not (sources.recordings or sources.pairs):
         raise InputError("this recipe trains on real video: give at least one recording")
     corpus, held_back = prepare_corpus(sources, *_renders(recipe, stages)).split(recipe.held_back)
-    for stage in stages:
-        _check(stage, corpus.for_stage(stage))
-    before = label_free_score(model, held_back)
+    with closing(corpus.varied):
+        for stage in stages:
+            _check(stage, corpus.for_stage(stage))
+        before = label_free_score(model, held_back)
+        model, writes = _run_stages(model, recipe, skip, corpus, out, (devices, machines))
+    if not writes:
+        return None
+    model.save(out / "checkpoint.pt")
+    if not held_back:
+        return None
+    scores = Scores(before, label_free_score(model, held_back))
+    write_json(out / "scores.json", {"format": 1, **asdict(scores), "better": scores.better})
+    return scores
 
+
+def _run_stages(
+    model: Model, recipe: Recipe, skip: int, corpus: Corpus, out: Path, processes: tuple[int, int]
+) -> tuple[Model, bool]:
+    """The trained model, and whether this is the process that writes results."""
     writes = True
-    for number, stage in enumerate(stages, skip):
+    for number, stage in enumerate(recipe.stages[skip:], skip):
         if set(stage.tasks) == {"motion"} and stage.real_share == 1 and not corpus.boxed:
             log.warning("Leaving out stage %s, since no frame has boxes: give --detections or --detector", stage.name)
             continue
@@ -63,21 +79,15 @@ def train(
         log.info("Stage %d of %d: %s", number + 1, len(recipe.stages), stage.name)
         relabelled = self_labelled([frame for run in corpus.runs for frame in run], model) if stage.self_labels else {}
         data = replace(corpus.for_stage(stage), relabelled=relabelled)
+        corpus.varied.wait_for(stage.renders_at(0), shown=True)
         module = StageModule(model, data, stage, (recipe.seed, number))
-        writes = fit(module, folder, devices, machines)
+        writes = fit(module, folder, *processes)
         model.history.append(record)
         if writes:
             model.save(folder / "checkpoint.pt")
         # As the file has them, so that a run that was stopped here goes on alike.
         model.half().float()
-    if not writes:
-        return None
-    model.save(out / "checkpoint.pt")
-    if not held_back:
-        return None
-    scores = Scores(before, label_free_score(model, held_back))
-    write_json(out / "scores.json", {"format": 1, **asdict(scores), "better": scores.better})
-    return scores
+    return model, writes
 
 
 def recorded_stages(model: Model) -> list[Stage]:

@@ -9,7 +9,7 @@ from ..arrays import Array
 
 Colour = tuple[int, int, int]
 BACKGROUND: Colour = (18, 20, 26)
-_TURBO = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_TURBO)[..., ::-1].copy()
+_TURBO = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_TURBO)[..., ::-1].copy()
 _TURBO[0] = BACKGROUND
 
 

@@ -22,7 +22,7 @@ class Library:
     """Empty without a folder. A vehicle is one unit long each way, and stands centred on y = 0."""
 
     def __init__(self, folder: Path | None = None):
-        self.store = MeshStore()
+        self.folder, self.store = folder, MeshStore()
         self.vehicles: dict[str, list[list[Piece]]] = {"car": [], "truck": []}
         self.walkers: list[Figure] = []
         self.riders: list[Figure] = []

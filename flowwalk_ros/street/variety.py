@@ -14,7 +14,7 @@ from .scene import Arc, Body, Part, Scene
 from .textures import BRICKS, CLOUD, GRAIN, KINDS, PANELS, VARIANTS
 from .varied_props import VariedProps
 
-_ROOMS = 0.16  # the share of scenes that are indoors
+_ROOMS = 0.2  # the share of scenes that are indoors
 
 
 def varied_scene(camera: Camera, rng: np.random.Generator, atlas: Array, library: Library) -> Scene:

@@ -46,7 +46,7 @@ def check_agreement(checkpoint, models, quality):
     )
     model = Model.load(checkpoint)
     with torch.no_grad():
-        views = Views(*maps_of(model, pairs, QUALITIES[quality]), intrinsics, step, available)
+        views = Views(*maps_of(model, torch.cat(pairs, 1), QUALITIES[quality]), intrinsics, step, available)
         expected = [views.disparity, views.confidence, views.flow, *model.objects(views, given)]
     for ours, theirs in zip(exported, expected, strict=True):
         difference = np.abs(ours - theirs.squeeze().numpy())

@@ -7,6 +7,7 @@ import pytest
 import torch
 from support.street import CAMERA, SCENE, view
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from flowwalk_ros.errors import FlowwalkError, InputError
 from flowwalk_ros.perception.rig.images import grey
@@ -21,7 +22,7 @@ from flowwalk_training.losses.labels import too_near_loss
 from flowwalk_training.networks.model import Model
 from flowwalk_training.networks.objects import crop_pixels, read
 from flowwalk_training.networks.walk import Transition, WalkEstimate
-from flowwalk_training.recipe import Stage
+from flowwalk_training.recipe import LOSSES, Stage
 from flowwalk_training.tasks import clips, objects
 
 HEAD = Stage(name="head", steps=400, tasks=["objects"], losses={"mask": 1}, batch=2)
@@ -92,7 +93,7 @@ def test_harsh_conditions_leave_the_picture_and_its_labels(corpus, seed):
     crop = match_crop(load_example(corpus.rendered[0]), (384, 192), np.random.default_rng(0))
     spoilt = harsh(crop, np.random.default_rng(seed))
     assert 0.7 < np.corrcoef(crop["left"].ravel(), spoilt["left"].ravel())[0, 1] < 0.9995
-    assert (spoilt["left"].shape, spoilt["left"].dtype) == (crop["left"].shape, np.float32)
+    assert (spoilt["left"].shape, spoilt["left"].dtype) == (crop["left"].shape, np.uint8)
     assert spoilt["flow"] is crop["flow"]
 
 
@@ -119,8 +120,8 @@ def test_kept_results_give_the_same_losses_as_fresh_ones(corpus, model):
 def test_nothing_is_kept_while_the_other_networks_learn(corpus, model):
     stage = Stage(name="all", steps=2, tasks=["objects", "matches"], losses={"mask": 1, "stereo": 1}, batch=1)
     _, lesson = lesson_at(stage, 0)
-    objects.losses(model, Batches(corpus, stage, (0,))[0], lesson)
-    assert not lesson.kept
+    objects.losses(model, Batches(corpus, stage, (0,))[0], replace(lesson, kept=(kept := {})))
+    assert not kept
 
 
 def covered(batch):
@@ -165,3 +166,23 @@ def test_sam_outlines_the_rendered_cars():
     for number, true in enumerate(cars, 1):
         ours, truth = taught == number, seen.instances == true.id
         assert (ours & truth).sum() / (ours | truth).sum() > 0.8
+
+
+@pytest.mark.parametrize("task", LOSSES)
+def test_a_step_neither_reads_the_device_nor_copies_to_it(corpus, task):
+    """A GPU replays each step as a graph, which cannot hold either. A tensor on `meta` has no values to read."""
+
+    class NoHostTensors(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, _, arguments=(), options=None):
+            assert operation is not torch.ops.aten.lift_fresh.default
+            found = operation(*arguments, **(options or {}))
+            assert not isinstance(found, torch.Tensor) or found.is_meta, operation
+            return found
+
+    stage = Stage(name="all", steps=9, tasks=[task], losses=dict.fromkeys(LOSSES[task], 1), rendered_clips=True)
+    batch = {name: values.to("meta") for name, values in Batches(corpus, stage, (0,))[8].items()}
+    (kind, lesson), model = lesson_at(stage, 8), Model().to("meta")
+    with NoHostTensors():
+        losses = kind.losses(model, batch, replace(lesson, pace=torch.zeros((), device="meta")))
+        sum(losses.values()).backward()
+    assert losses.keys() == set(LOSSES[task])

@@ -73,7 +73,7 @@ def test_the_weights_own_labels_are_denser_than_sgbms_and_no_worse(corpus):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_crops_labels_follow_its_changes_of_geometry(corpus, seed):
     crop = {
-        name: torch.from_numpy(values)[None]
+        name: torch.from_numpy(values)[None].float()
         for name, values in match_crop(
             load_example(corpus.rendered[seed]), (384, 192), np.random.default_rng(seed)
         ).items()
@@ -301,7 +301,7 @@ def test_a_bad_recipe_names_its_fault(tmp_path, stage, cause):
 def test_fog_takes_contrast_and_leaves_the_picture_and_its_labels(corpus):
     crop = match_crop(load_example(corpus.rendered[0]), (384, 192), np.random.default_rng(0))
     foggy = veiled(crop, np.random.default_rng(0))
-    clear, dim = (np.diff(example["left"]).ravel() for example in (crop, foggy))
+    clear, dim = (np.diff(example["left"].astype(float)).ravel() for example in (crop, foggy))
     assert dim.std() < 0.65 * clear.std()
     assert np.corrcoef(clear, dim)[0, 1] > 0.8
     assert foggy["disparity"] is crop["disparity"]

@@ -1,8 +1,6 @@
 """All the stored examples of one training run."""
 
-import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +21,7 @@ from ..recipe import Stage
 from .crops import Example, reversed_in_time
 from .real import Boxed, MaskTeacher, prepare_pairs, prepare_recording, with_masks
 from .rendered import Kind, Renders
+from .rendering import Rendering
 from .store import load_example
 
 _CUTS = 3  # tiles from each photograph
@@ -44,10 +43,11 @@ class Corpus:
     runs: list[list[Path]]  # real frames, each run in order of time
     boxed: list[Boxed] = field(default_factory=list)
     crowded: list[Path] = field(default_factory=list)
-    varied: list[Path] = field(default_factory=list)
+    varied: Rendering = field(default_factory=Rendering)
     photographs: int = 0
     meshes: int = 0
     relabelled: dict[Path, Path] = field(default_factory=dict)  # by real frame: labels in the place of its own
+    growing: bool = False  # whether the later renders joined later, and have had fewer turns
 
     @property
     def has_masks(self) -> bool:
@@ -76,8 +76,13 @@ class Corpus:
 
     def for_stage(self, stage: Stage) -> "Corpus":
         if stage.varied_renders:
-            return replace(self, rendered=self.varied[: stage.varied_renders])
+            return replace(self, rendered=self.varied.folders[: stage.varied_renders])
         return replace(self, rendered=self.crowded) if stage.crowded else self
+
+    def at_step(self, stage: Stage, step: int) -> "Corpus":
+        if not stage.opening_renders:
+            return self
+        return replace(self, rendered=self.rendered[: stage.renders_at(step)], growing=True)
 
     def real_with_boxes(self, rng: np.random.Generator) -> Example:
         entry = self.boxed[rng.integers(len(self.boxed))]
@@ -95,8 +100,9 @@ class Corpus:
                 return example | {"ids": rows[:, 0], "boxes": rows[:, 1:5], "speeds": rows[:, 6]}
         raise InputError("the rendered scenes hold too few road users: raise the recipe's `renders`")
 
-    def render(self, rng: np.random.Generator) -> Example:
-        return load_example(self.rendered[rng.integers(len(self.rendered))])
+    def render(self, rng: np.random.Generator, only: Container[str] | None = None) -> Example:
+        number = rng.integers(len(self.rendered), size=1 + self.growing).max()
+        return load_example(self.rendered[number], only)
 
     def real(self, rng: np.random.Generator) -> Example:
         """A real frame, with the one before it or, where that has labels, the one after it."""
@@ -127,24 +133,20 @@ class Corpus:
 def prepare_corpus(
     sources: Sources, plain_renders: int, textured_renders: int, crowded_renders: int = 0, varied_renders: int = 0
 ) -> Corpus:
-    """Label and render whatever is not in the cache yet."""
+    """Label and render whatever is not in the cache yet. The varied scenes are still being rendered on return."""
     cache = cache_folder() / "training"
     paths = [path for folder in sources.textures for path in sorted(folder.iterdir())]
     photographs = [grey(read_image(path)) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
     library = Library(sources.meshes)
     runs, boxed = _prepare_real(sources, cache)
 
-    def rendered(kind: Kind, numbers: range, pictures: list[Array]) -> list[Path]:
-        if not numbers:
-            return []
-        renders = Renders(pictures * _CUTS, cache / "rendered", kind, library)
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return list(track(pool.map(renders.prepare, numbers), f"Rendering {kind} scenes", len(numbers)))
+    def rendering(kind: Kind, numbers: range, pictures: list[Array]) -> Rendering:
+        return Renders(pictures * _CUTS, cache / "rendered", kind, library).begin(numbers) if numbers else Rendering()
 
-    usual = rendered("plain", range(plain_renders), [])
-    usual += rendered("plain", range(plain_renders, plain_renders + textured_renders), photographs)
-    crowded = rendered("crowded", range(crowded_renders), photographs)
-    varied = rendered("varied", range(varied_renders), photographs)
+    usual = rendering("plain", range(plain_renders), []).finished()
+    usual += rendering("plain", range(plain_renders, plain_renders + textured_renders), photographs).finished()
+    crowded = rendering("crowded", range(crowded_renders), photographs).finished()
+    varied = rendering("varied", range(varied_renders), photographs)
     seen = len(photographs) if textured_renders or crowded_renders or varied_renders else 0
     return Corpus(usual, runs, boxed, crowded, varied, seen, len(library))
 

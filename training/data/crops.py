@@ -1,5 +1,7 @@
 """Random crops of stored examples, with changes of geometry and light."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -7,8 +9,10 @@ from flowwalk_ros.arrays import Array
 from flowwalk_ros.engines.models import MAX_DISPARITY
 
 Example = dict[str, Array]
+MATCHED = ("left", "right", "previous", "disparity", "backward")  # what `match_crop` reads
 # One cell of the coarsest scale, in any direction, so that cells stay cells at every scale.
 _HOME_SHIFTS = 32 * np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
+_ROW_ERRORS = (0.2, 0.2, 0.2, 0.2, 0.6)  # pixels between the eyes' rows: most rigs are rectified well, and some are not
 
 
 def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator) -> Example:
@@ -22,17 +26,18 @@ def match_crop(example: Example, size: tuple[int, int], rng: np.random.Generator
     right_window, slide = window.copy(), 0.0
     if rng.uniform() < 0.35 and np.isfinite(disparity).any():
         slide = rng.uniform(-max(np.nanmin(disparity), 0), 70 * rng.uniform())
-    right_window[:, 2] += slide * stretch, rng.normal(0, 0.2)
+    right_window[:, 2] += slide * stretch, rng.normal(0, rng.choice(_ROW_ERRORS))
     disparity += slide
-    too_near = (disparity > MAX_DISPARITY).astype(np.float32)
+    too_near = disparity > MAX_DISPARITY
     disparity[~(disparity < MAX_DISPARITY - 8)] = np.nan
 
     if target is None or flow is None:
         target, flow = source, np.broadcast_to(np.float16(0), (*source.shape, 2))
     at_source, places = _labels(flow, window, size, 4)
     other_window = _jolted(window, size, rng)
-    if np.isfinite(at_source).any():
-        other_window[:, 2] += np.nanmedian(at_source, (0, 1)) * rng.uniform(0, 1) * rng.integers(2)
+    sparse = at_source[::4, ::4].reshape(-1, 2)
+    if len(known := sparse[np.isfinite(sparse[:, 0])]):
+        other_window[:, 2] += np.median(known, 0) * rng.uniform(0, 1) * rng.integers(2)
     landing = cv2.transform(places + at_source, cv2.invertAffineTransform(other_window))
     flow = landing - _cell_centres(size, 4)
 
@@ -102,12 +107,17 @@ class Light:
 
     def __call__(self, image: Array) -> Array:
         gamma, gain = np.exp(self._rng.normal(0, self._spread, 2)) * (self._gamma, self._gain)
-        response = (255 * gain * np.linspace(0, 1, 256) ** gamma).astype(np.float32)
-        lit = cv2.LUT(image, response)
+        lit = cv2.LUT(image, (255 * gain * np.linspace(0, 1, 256) ** gamma).astype(np.float32))
         if self._blur > 0.3:
             lit = cv2.GaussianBlur(lit, (5, 5), self._blur * self._rng.uniform(0.85, 1.15))
-        noise = (self._rng.random(image.shape, np.float32) - 0.5) * np.float32(3.5 * self._noise)
-        return np.rint(lit + noise).clip(0, 255)
+        elif self._blur < -0.2:  # many cameras sharpen, and a reduced image is crisper than a render
+            lit = cv2.addWeighted(lit, 1 - 2 * self._blur, cv2.GaussianBlur(lit, (3, 3), 0), 2 * self._blur, 0)
+        noise = np.frombuffer(self._rng.bytes(image.size), np.int8).reshape(image.shape)
+        return cv2.addWeighted(lit, 1, noise, 3.5 * self._noise / 256, 0, dtype=cv2.CV_8U)
+
+
+def rounded(image: Array) -> Array:
+    return np.asarray(np.rint(image).clip(0, 255), np.uint8)
 
 
 def veiled(crop: Example, rng: np.random.Generator) -> Example:
@@ -118,13 +128,13 @@ def veiled(crop: Example, rng: np.random.Generator) -> Example:
     def seen(image: Array) -> Array:
         veil = 255 * (1 - contrast) * level * np.exp(0.25 * glow + rng.normal(0, 0.06, glow.shape))
         veil = cv2.resize(veil.astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
-        return np.rint(contrast * image + veil + 2 * rng.random(image.shape, np.float32) - 1).clip(0, 255)
+        return rounded(np.float32(contrast) * image + veil + 2 * rng.random(image.shape, np.float32) - 1)
 
     return crop | {name: seen(crop[name]) for name in ("left", "right", "other")}
 
 
 def _halved(image: Array) -> Array:
-    return cv2.resize(image.astype(np.float32), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _jolted(window: Array, size: tuple[int, int], rng: np.random.Generator) -> Array:
@@ -136,6 +146,7 @@ def _jolted(window: Array, size: tuple[int, int], rng: np.random.Generator) -> A
     return np.asarray(window @ np.vstack([jolt, (0, 0, 1)]))
 
 
+@cache
 def _cell_centres(size: tuple[int, int], stride: int) -> Array:
     x, y = (np.arange(0, side, stride, dtype=np.float32) + (stride - 1) / 2 for side in size)
     return np.stack(np.meshgrid(x, y), -1)

@@ -19,9 +19,10 @@ from flowwalk_ros.street.scene import Scene, View
 from flowwalk_ros.street.textures import atlas_with
 from flowwalk_ros.street.variety import varied_scene
 
+from .rendering import Rendering
 from .store import IMAGES, save_example
 
-_VERSION = b"1"
+_VERSION = b"2"
 _WIDTH, _HEIGHT = 640, 256
 _BLURRED, _LONGEST_EXPOSURE, _BLUR_SAMPLES = 0.3, 0.008, 7  # a share of the varied scenes; seconds
 _FAR = 1e4  # metres, for the sky
@@ -36,14 +37,28 @@ class Renders:
         self._kind, self._scene = kind, partial(_scene, kind, atlas, library)
         content = {"plain": b"", "crowded": b"crowded", "varied": library.digest}[kind] + atlas.tobytes()
         self._folder = cache / hashlib.sha256(_VERSION + content).hexdigest()[:16]
+        self._arguments = photographs, cache, kind, library.folder
 
-    def prepare(self, number: int) -> Path:
-        folder = self._folder / f"{number:06}"
-        if not folder.exists():
-            varied = self._kind == "varied"
-            rng = np.random.default_rng([1 + varied, number])
-            save_example(folder, **render_example(rng, self._scene, _BLURRED * varied))
-        return folder
+    def begin(self, numbers: range) -> Rendering:
+        """Start on those that are not stored yet."""
+        folders = [self._folder / f"{number:06}" for number in numbers]
+        return Rendering(folders, _store, _open, self._arguments)
+
+    def store(self, folder: Path) -> None:
+        varied = self._kind == "varied"
+        rng = np.random.default_rng([1 + varied, int(folder.name)])
+        save_example(folder, **render_example(rng, self._scene, _BLURRED * varied))
+
+
+_OPENED: list[Renders] = []  # in a rendering process, which must load the meshes for itself
+
+
+def _open(photographs: list[Array], cache: Path, kind: Kind, meshes: Path | None) -> None:
+    _OPENED.append(Renders(photographs, cache, kind, Library(meshes)))
+
+
+def _store(folder: Path) -> None:
+    _OPENED[0].store(folder)
 
 
 def _scene(kind: Kind, atlas: Array, library: Library, camera: Camera, rng: np.random.Generator) -> Scene:

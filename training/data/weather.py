@@ -5,15 +5,15 @@ import numpy as np
 
 from flowwalk_ros.arrays import Array
 
-from .crops import Example
+from .crops import Example, rounded
 
 
 def harsh(crop: Example, rng: np.random.Generator) -> Example:
     """A `match_crop` in one of the three."""
     spoil = (_dark, _rainy, _striped)[rng.integers(3)]
     names = "left", "right", "other"
-    images = spoil(np.concatenate([crop[name] for name in names]), rng)
-    return crop | dict(zip(names, np.rint(images).clip(0, 255).astype(np.float32)[:, None], strict=True))
+    images = spoil(np.concatenate([crop[name] for name in names], dtype=np.float32), rng)
+    return crop | dict(zip(names, rounded(images)[:, None], strict=True))
 
 
 def _dark(images: Array, rng: np.random.Generator) -> Array:

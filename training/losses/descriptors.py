@@ -12,7 +12,7 @@ _MARGIN = 0.7  # the paper's 100 is for unnormalised descriptors; these are at m
 _RADIUS = 8.0  # pixels
 
 
-def negative_offsets(flow: Tensor, stride: int, strategy: str, pace: float) -> Tensor:
+def negative_offsets(flow: Tensor, stride: int, strategy: str, pace: float | Tensor) -> Tensor:
     """From each true match to its false one, in cells. `flow` is in cells too, and `pace` is the paper's R."""
     centre = torch.zeros_like(flow)
     if strategy != "near":
@@ -25,7 +25,7 @@ def negative_offsets(flow: Tensor, stride: int, strategy: str, pace: float) -> T
     return offset / length(offset).clamp(max=1)  # never in the true cell
 
 
-def hinge_sd_loss(source: Tensor, target: Tensor, flow: Tensor, strategy: str, pace: float) -> Tensor:
+def hinge_sd_loss(source: Tensor, target: Tensor, flow: Tensor, strategy: str, pace: float | Tensor) -> Tensor:
     """On every other cell of two descriptor maps. `flow` is the label at stride 4, in pixels."""
     stride = 4 * flow.shape[-1] // source.shape[-1]
     truth, known = labels_on(flow, source)

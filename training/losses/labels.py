@@ -74,7 +74,7 @@ def spread_loss(estimate: StereoEstimate, disparity: Tensor) -> Tensor:
 
 def too_near_loss(confidence: Tensor, too_near: Tensor) -> Tensor:
     """Whatever matches something nearer than the least range is a false match. `too_near` is 1 there."""
-    return (functional.softplus(confidence) * labels_on(too_near, confidence)[0]).mean()
+    return (functional.softplus(confidence) * labels_on(too_near.float(), confidence)[0]).mean()
 
 
 def flow_loss(estimate: WalkEstimate, flow: Tensor) -> Tensor:

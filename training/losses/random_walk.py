@@ -37,7 +37,8 @@ def cycle_loss(forward: Sequence[Transition], backward: Sequence[Transition], ho
     first = forward[0]
     spacing = 2 * round(first.logits.shape[1] ** 0.5) + 2
     grid = pixel_grid(first.base)
-    through = grid.flatten(2)[0, :, torch.randint(grid[0, 0].numel(), (_LATTICES,))].T[..., None, None]
+    cells = torch.randint(grid[0, 0].numel(), (_LATTICES,), device=grid.device)
+    through = grid.flatten(2)[0, :, cells].T[..., None, None]
     starts = ((grid - through) % spacing == 0).all(1).float().expand(len(first.base), -1, -1, -1)
     shift = home_shift.expand_as(first.base)
     total, homeward = first.base.new_zeros(()), warp(starts, -shift)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from flowwalk_ros.engines.models import CROP_MARGIN
 
-from ..networks.blocks import pixel_grid, sample
+from ..networks.blocks import last_pixel, pixel_grid, sample
 from ..networks.geometry import moved, project, unproject
 from ..networks.objects import ObjectEstimate, Views, crop_pixels, per_box, read
 from .labels import weighted_mean
@@ -39,8 +39,8 @@ def motion_losses(views: Views, other_image: Tensor, boxes: Tensor, estimate: Ob
     def errors(pixels: Tensor, points: Tensor, side: int | None) -> tuple[Tensor, Tensor, Tensor]:
         """Photometric and geometric error of moved `points`, and which of them stay in view."""
         arrival = project(moved(points, views.motion), views.intrinsics)
-        place, (height, width) = arrival[:, :2], other_image.shape[2:]
-        inside = ((place >= 0) & (place <= place.new_tensor([width - 1, height - 1]).view(1, 2, 1, 1))).all(1, True)
+        place = arrival[:, :2]
+        inside = ((place >= 0) & (place <= last_pixel(other_image))).all(1, True)
         # In disparity, where stereo noise is alike at every range. It fixes motion along the ray.
         geometric = (arrival[:, 2:] - read(views.other_disparity, place.detach(), 2)).abs().log1p()
         maps = [read(views.image, pixels, 1), read(other_image, place, 1), geometric, inside.float()]

@@ -20,7 +20,8 @@ class Conv(nn.Conv2d):
         super().__init__(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation)
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.to(self.weight.dtype))
+        automatic = any(map(torch.is_autocast_enabled, ("cpu", "cuda")))  # a cast here would then cost two copies
+        return super().forward(input if automatic else input.to(self.weight.dtype))
 
 
 def layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -100,6 +101,11 @@ def pixel_grid(like: Tensor) -> Tensor:
     rows = torch.arange(like.shape[2], device=like.device, dtype=torch.float32)
     columns = torch.arange(like.shape[3], device=like.device, dtype=torch.float32)
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))[None]
+
+
+def last_pixel(image: Tensor) -> Tensor:
+    """The highest x and y, as (1, 2, 1, 1)."""
+    return torch.stack([image.new_full((1, 1, 1), side - 1, dtype=torch.float32) for side in image.shape[:1:-1]], 1)
 
 
 def sample(source: Tensor, positions: Tensor, padding: str = "zeros") -> Tensor:

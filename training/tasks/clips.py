@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..data.corpus import Corpus
 from ..data.crops import Example, clip_crop
+from ..data.store import IMAGES
 from ..losses import random_walk
 from ..losses.photometric import smoothness_loss
 from ..networks.model import Model
@@ -19,7 +20,7 @@ from .task import Batch, Lesson
 def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
     frames = 2 + int(lesson.progress * (lesson.stage.longest_cycle - 1))  # the curriculum
     if lesson.stage.rendered_clips:
-        example = corpus.render(rng)
+        example = corpus.render(rng, IMAGES)
         clip = [example[name] for name in ("left", "previous", "previous_right", "right")[:frames]]
     else:
         clip = [example["left"] for example in corpus.clip(rng, frames)]
@@ -31,7 +32,7 @@ def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     home, *features = model.encode(batch["home"], *batch["frames"].split(1, 1))
-    plain, shift = batch["plain_frames"].split(1, 1), batch["home_shift"]
+    plain, shift = batch["plain_frames"].float().split(1, 1), batch["home_shift"]
     fine, regress = lesson.quality.fine_walk, lesson.stage.regressor
     pairs = list(pairwise(features))[: None if lesson.wants("cycle") else 1]
     forward = [model.walk(source, target, fine, regress) for source, target in pairs]
@@ -39,7 +40,7 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
         model.walk(target, source, fine, regress) for source, target in pairwise([home, *features[1 : len(pairs) + 1]])
     ]
     there, found = forward[0], {}
-    back = _unshifted(backward[0], shift) if lesson.progress >= lesson.stage.unmasked else None
+    back = _unshifted(backward[0], shift) if lesson.masks_occlusions else None
     returning = back.flow if back else None
     if lesson.wants("cycle"):
         scales = (zip(*(walk.transitions for walk in walks), strict=True) for walks in (forward, backward))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..data.corpus import Corpus
-from ..data.crops import Example, match_crop, veiled
+from ..data.crops import MATCHED, Example, match_crop, veiled
 from ..data.weak_labels import without_hollows
 from ..data.weather import harsh
 from ..losses.descriptors import hinge_sd_loss
@@ -18,7 +18,7 @@ from .task import Batch, Lesson
 
 def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
     real = rng.uniform() < lesson.stage.real_share
-    crop = match_crop(corpus.real(rng) if real else corpus.render(rng), lesson.stage.crop, rng)
+    crop = match_crop(corpus.real(rng) if real else corpus.render(rng, MATCHED), lesson.stage.crop, rng)
     if real and lesson.stage.drop_hollows:
         crop["disparity"][0] = without_hollows(crop["disparity"][0])
     if lesson.stage.harsh_share and rng.uniform() < lesson.stage.harsh_share:
@@ -39,12 +39,12 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
         if lesson.wants("too_near"):
             found["too_near"] = too_near_loss(stereo.confidence, batch["too_near"])
         if lesson.wants("photometric"):
-            pair = batch["plain_left"], batch["plain_right"]
+            pair = batch["plain_left"].float(), batch["plain_right"].float()
             found["photometric"] = stereo_photometric_loss(*pair, stereo.disparity) + volume_photometric_loss(
                 *pair, stereo.logits
             )
         if lesson.wants("depth_smoothness"):
-            found["depth_smoothness"] = smoothness_loss(stereo.disparity, batch["plain_left"])
+            found["depth_smoothness"] = smoothness_loss(stereo.disparity, batch["plain_left"].float())
     if lesson.wants("flow"):
         found["flow"] = flow_loss(model.walk(left, others[0], lesson.quality.fine_walk), batch["flow"])
     if lesson.wants("descriptor"):

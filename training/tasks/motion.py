@@ -16,7 +16,8 @@ _BOXES = 4
 def draw(corpus: Corpus, lesson: Lesson, rng: np.random.Generator) -> Example:
     scene = draw_scene(corpus, lesson, rng, lesson.stage.real_share * bool(corpus.boxed))
     boxes = np.resize(rng.permutation(scene["boxes"]), (_BOXES, 4))
-    return network_inputs(scene, (1, 1, 1)) | {"boxes": boxes.astype(np.float32)}
+    plain = {name: np.array(scene[name])[None] for name in ("left", "previous")}
+    return network_inputs(scene, (1, 1, 1)) | plain | {"boxes": boxes.astype(np.float32)}
 
 
 def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:

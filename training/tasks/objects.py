@@ -9,6 +9,7 @@ from flowwalk_ros.arrays import Array
 from ..data.corpus import Corpus
 from ..data.crops import Example
 from ..losses.labels import length, weighted_mean
+from ..networks.blocks import last_pixel
 from ..networks.geometry import moved, unproject
 from ..networks.model import Model
 from ..networks.objects import crop_pixels, per_box, read
@@ -62,8 +63,7 @@ def losses(model: Model, batch: Batch, lesson: Lesson) -> dict[str, Tensor]:
     estimate = model.objects(views, batch["boxes"])
 
     pixels = crop_pixels(batch["boxes"])
-    height, width = batch["left"].shape[2:]
-    nearest = pixels.round().clamp(min=0).minimum(pixels.new_tensor([width - 1, height - 1]).view(1, 2, 1, 1))
+    nearest = pixels.round().clamp(min=0).minimum(last_pixel(views.image))
 
     def truth(name: str) -> Tensor:
         return read(batch[name].nan_to_num(), nearest, 1)

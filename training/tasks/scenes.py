@@ -1,7 +1,7 @@
 """What the object head's two tasks share: a scene of two stereo pairs, and what the other networks make of it.
 
 Those networks cost five times as much as the head. While they stay as they are, each scene therefore
-comes up several times with other boxes, and their results are kept for that long.
+comes up several times with other boxes, and a CPU keeps their results for that long.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..data.crops import Example, Light
 from ..data.store import IMAGES
 from ..networks.model import Model
 from ..networks.objects import Views
-from .task import Batch, Lesson, quality_at
+from .task import Batch, Kept, Lesson, quality_at
 
 _SIZE = np.array([640, 256])  # a whole render
 _USES = 8  # of a scene, on average
@@ -37,39 +37,40 @@ def draw_scene(corpus: Corpus, lesson: Lesson, rng: np.random.Generator, real_sh
 
 
 def network_inputs(scene: Example, available: tuple[int, int, int]) -> Example:
-    """The part of an example that `four_views` reads."""
+    """The part of an example that `four_views` reads. Each scene has a light of its own."""
     geometry = {"intrinsics": scene["intrinsics"], "motion": scene["motion"], "available": available}
     arrays = {name: np.array(values, np.float32) for name, values in geometry.items()}
-    return arrays | {name: np.array(scene[name])[None] for name in IMAGES} | {"key": scene["key"]}
+    light = Light(np.random.default_rng([*scene["key"], 1]))
+    return arrays | {"lit": np.stack([light(scene[name]) for name in IMAGES]), "key": scene["key"]}
 
 
 @torch.no_grad()
 def four_views(model: Model, batch: Batch, lesson: Lesson) -> Views:
-    kept: dict[tuple[int, ...], tuple[Tensor, ...]] = lesson.kept if lesson.stage.head_only else {}
-    scenes = []
-    for index, key in enumerate(map(tuple, batch["key"].tolist())):
-        scenes.append(kept.pop(key, ()) or _seen(model, [batch[name][index] for name in IMAGES], key))
-        kept[key] = scenes[-1]  # at the end, so that the first is the longest unused
-        if len(kept) > _KEPT:
-            del kept[next(iter(kept))]
-    maps = [torch.cat(parts) for parts in zip(*scenes, strict=True)]
+    if lesson.kept is None or not lesson.stage.head_only:
+        maps = maps_of(model, batch["lit"], lesson.quality)
+    else:
+        keys = map(tuple, batch["key"].tolist())
+        scenes = [_recalled(model, *scene, lesson.kept) for scene in zip(batch["lit"].split(1), keys, strict=True)]
+        maps = tuple(torch.cat(parts) for parts in zip(*scenes, strict=True))
     return Views._make([*maps, batch["intrinsics"], batch["motion"], batch["available"]])
 
 
-def _seen(model: Model, images: list[Tensor], key: tuple[int, ...]) -> tuple[Tensor, ...]:
-    """The maps of `Views` for one scene, in a light of its own."""
-    light = Light(np.random.default_rng([*key, 1]))
-    lit = [torch.from_numpy(light(image[0].cpu().numpy())).to(image.device)[None, None] for image in images]
-    return maps_of(model, lit, quality_at(key[-1]))
+def _recalled(model: Model, images: Tensor, key: tuple[int, ...], kept: Kept) -> tuple[Tensor, ...]:
+    maps = kept.pop(key, ()) or maps_of(model, images, quality_at(key[-1]))
+    kept[key] = maps  # at the end, so that the first is the longest unused
+    if len(kept) > _KEPT:
+        del kept[next(iter(kept))]
+    return maps
 
 
-def maps_of(model: Model, images: list[Tensor], quality: Quality) -> tuple[Tensor, ...]:
-    """What the other networks make of two stereo pairs, the newer first."""
-    features = model.encode(*images)
+def maps_of(model: Model, images: Tensor, quality: Quality) -> tuple[Tensor, ...]:
+    """What the other networks make of two stereo pairs, (B, 4, H, W) with the newer first."""
+    features = model.encode(*images.split(1, 1))
     now, then = (model.stereo(*pair, quality.stereo_passes) for pair in (features[:2], features[2:]))
     flow = model.walk(features[0], features[2], quality.fine_walk).flow
     descriptors = (view.stride8 for view in features)
-    return images[0], *descriptors, 2 * now.disparity, 2 * then.disparity, now.confidence.sigmoid(), 4 * flow
+    left = images[:, :1].float()
+    return left, *descriptors, 2 * now.disparity, 2 * then.disparity, now.confidence.sigmoid(), 4 * flow
 
 
 def _windowed(example: Example, rng: np.random.Generator) -> Example:

@@ -1,6 +1,6 @@
 """What a task is given, and what it must provide."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..networks.model import Model
 from ..recipe import Stage
 
 Batch = dict[str, Tensor]
+Kept = dict[tuple[int, ...], tuple[Tensor, ...]]
 
 
 def quality_at(turn: int) -> Quality:
@@ -27,10 +28,14 @@ class Lesson:
     stage: Stage
     progress: float  # through the stage, from 0 to 1
     quality: Quality  # the two qualities share their weights, and take turns
-    pace: float = 0  # R of self-paced interleaving
+    pace: float | Tensor = 0  # R of self-paced interleaving
     step: int = 0
     seed: tuple[int, ...] = ()
-    kept: dict[tuple[int, ...], tuple[Tensor, ...]] = field(default_factory=dict)  # by `scenes`, from step to step
+    kept: Kept | None = None  # by `scenes`, from step to step
+
+    @property
+    def masks_occlusions(self) -> bool:
+        return self.progress >= self.stage.unmasked
 
     def wants(self, *losses: str) -> bool:
         return any(self.stage.losses.get(name) for name in losses)

@@ -1,0 +1,74 @@
+"""Fills folders in other processes, in order, while training goes on with the first of them."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import cv2
+from rich.progress import track
+
+from flowwalk_ros.engines.device import CORES
+from flowwalk_ros.errors import FlowwalkError
+
+_LOWEST_PRIORITY = 19
+
+
+class Rendering:
+    """Each process calls `prepare(*arguments)` once, and then `store` for some of the `folders` that are missing."""
+
+    def __init__(
+        self,
+        folders: Sequence[Path] = (),
+        store: Callable[[Path], None] = print,
+        prepare: Callable[..., None] = print,
+        arguments: Sequence[Any] = (),
+    ):
+        self.folders, self._done = list(folders), 0
+        self._pool: ProcessPoolExecutor | None = None
+        self._jobs: dict[Path, Future[None]] = {}
+        if missing := [folder for folder in folders if not folder.exists()]:
+            context = multiprocessing.get_context("spawn")  # a fork would copy the locks of threads that it leaves out
+            self._pool = ProcessPoolExecutor(CORES, context, _begin, (prepare, *arguments))
+            self._jobs = {folder: self._pool.submit(store, folder) for folder in missing}
+
+    def wait_for(self, count: int, shown: bool = False) -> None:
+        """Until the first `count` folders are there."""
+        jobs = [self._jobs[folder] for folder in self.folders[self._done : count] if folder in self._jobs]
+        try:
+            for job in track(jobs, "Rendering") if shown and jobs else jobs:
+                job.result()
+        except BrokenExecutor:
+            raise FlowwalkError("a rendering process was killed, perhaps for lack of memory") from None
+        self._done = max(self._done, count)
+        if self._done >= len(self.folders):
+            self.close()
+
+    def finished(self) -> list[Path]:
+        try:
+            self.wait_for(len(self.folders), shown=True)
+        finally:
+            self.close()
+        return self.folders
+
+    def close(self) -> None:
+        """Drop what has not been begun."""
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+            self._pool = None
+
+
+def _begin(prepare: Callable[..., None], *arguments: Any) -> None:
+    os.nice(_LOWEST_PRIORITY)
+    cv2.setNumThreads(1)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    prepare(*arguments)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
