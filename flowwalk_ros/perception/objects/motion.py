@@ -32,7 +32,8 @@ _KEPT_FITTING = 0.7  # of the short fit's share, which a long fit must reach
 _FASTEST_VEHICLE, _FASTEST_OTHER = 30.0, 8.0  # m/s, for the search
 _SHORTEST_SPAN = 0.09  # seconds
 _INDEPENDENT = 40.0
-_UPPER_BODY = 0.4  # of a walker's box. Below it, hands and legs swing at twice its speed, or stand still
+_ELBOWS, _WAIST = 0.4, 0.55  # down a person's box. A walker's hands swing below the first, and any legs below the second
+_BRISK_WALK = 2.2  # m/s
 _USELESS = 6.0  # m/s of spread
 # The prior, as spreads per second: road users stay on the ground, and only vehicles turn, about the vertical.
 _SPEED, _CLIMB, _CLIMB_PER_SPEED, _CLIMB_WITHOUT_GROUND = 20.0, 0.15, 0.04, 10.0
@@ -94,9 +95,17 @@ def _usual_yaw_rate(target: Target) -> float:
 
 
 @wp.func
-def _speed_spread(target: Target) -> float:
+def _is_walking(given: _Fits, n: int) -> bool:
+    """A detector calls a rider a person too, but the track or the object network then shows more than a walk."""
+    target = given.targets[n]
+    guessed = wp.where(target.inspected == 1 and target.has_velocity == 0, wp.length(given.guesses[n]), 0.0)
+    return walks(target.kind) and wp.max(wp.length(target.velocity), guessed) < _BRISK_WALK
+
+
+@wp.func
+def _speed_spread(given: _Fits, n: int) -> float:
     """Limbs leave a walker's fit so weak along the line of sight that it could run off at a car's speed."""
-    return wp.where(walks(target.kind), usual_speed(target.kind), _SPEED)
+    return wp.where(_is_walking(given, n), usual_speed(given.targets[n].kind), _SPEED)
 
 
 @wp.func
@@ -112,7 +121,7 @@ def _posed(given: _Fits, n: int, pivot: wp.vec3, points: int, past: int, velocit
     )
     vertical, yaw_rate = wp.outer(down, down), _usual_yaw_rate(target)
     level = isotropic(1.0) - vertical
-    spread = _speed_spread(target)
+    spread = _speed_spread(given, n)
     shift = vertical / (climb * climb) + level / (spread * spread)
     turn = vertical / (yaw_rate * yaw_rate) + level / (_TILT_RATE * _TILT_RATE)
     problem.starts = starts
@@ -136,9 +145,10 @@ def _pose_short(rows: Rows, given: _Fits) -> None:
     count = given.counts[n]
     problem = Problem()
     if count >= MIN_POINTS and given.scene[0].ego_source != LOST:
-        waist, upper, total = wp.lerp(target.box[1], target.box[3], _UPPER_BODY), int(0), wp.vec3()
+        rigid = wp.where(_is_walking(given, n), _ELBOWS, _WAIST)
+        lowest, upper, total = wp.lerp(target.box[1], target.box[3], rigid), int(0), wp.vec3()
         for point in range(lane, count, wp.block_dim()):
-            upper += wp.where(given.points[n, point].y < waist, 1, 0)
+            upper += wp.where(given.points[n, point].y < lowest, 1, 0)
         upper = block_sum(upper)
         count = wp.where(walks(target.kind) and upper >= MIN_POINTS, upper, count)  # points run from the top down
         for point in range(lane, count, wp.block_dim()):
@@ -215,7 +225,7 @@ def _pose_long(rows: Rows, given: _Fits, fit: int) -> None:
 @wp.func
 def _without_class_prior(given: _Fits, n: int, fit: Fit, span: float) -> Fit:
     """The track's filter starts from that prior too, and must not count it again in every frame."""
-    down, spread = given.scene[0].ground_axes[1], _speed_spread(given.targets[n])
+    down, spread = given.scene[0].ground_axes[1], _speed_spread(given, n)
     surplus = (1.0 / (spread * spread) - 1.0 / (_SPEED * _SPEED)) / (span * span)
     alone = Fit()
     alone = fit
