@@ -49,7 +49,7 @@ def self_labelled(frames: Sequence[Path], model: Model) -> dict[Path, Path]:
 def taught_disparity(model: Model, left: Array, right: Array, weak: Array) -> Array:
     """The teacher's, where it is sure and finds the same from the right. Where SGBM contradicts it, neither counts."""
     size, device = left.shape[::-1], next(model.parameters()).device
-    working = working_size(*size, "accurate")
+    working = working_size(size[0], size[1], "accurate")
     pair = torch.from_numpy(np.stack([resized(image, working) for image in (left, right)]))[:, None].to(device)
     with torch.autocast(device.type, torch.bfloat16, has_bfloat16()):
         features = model.encode(torch.cat([pair[:1], pair[1:].flip(3)]), torch.cat([pair[1:], pair[:1].flip(3)]))

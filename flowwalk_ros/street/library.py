@@ -22,7 +22,7 @@ class Library:
     """Empty without a folder. A vehicle is one unit long each way, and stands centred on y = 0."""
 
     def __init__(self, folder: Path | None = None):
-        self.folder, self.store = folder, MeshStore()
+        self._folder, self.store = folder, MeshStore()
         self.vehicles: dict[str, list[list[Piece]]] = {"car": [], "truck": []}
         self.walkers: list[Figure] = []
         self.riders: list[Figure] = []
@@ -39,6 +39,10 @@ class Library:
             self.riders = [human.figure(self.store, rng, riding=True) for _ in range(_RIDERS)]
         if not len(self):
             raise InputError(f"{folder} holds no .obj files of vehicles, and no {_PEOPLE} folder")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A mesh's id holds only in the process that made it."""
+        return Library, (self._folder,)
 
     def __len__(self) -> int:
         return sum(map(len, self.vehicles.values())) + bool(self.walkers)

@@ -1,5 +1,6 @@
 """What the tasks draw, and what their losses can and cannot be fooled by."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from flowwalk_ros.recordings.street import street_recording
 from flowwalk_training.data.corpus import Sources, prepare_corpus
 from flowwalk_training.data.crops import clip_crop, match_crop
 from flowwalk_training.data.rendered import exposed
-from flowwalk_training.data.store import load_example
+from flowwalk_training.data.store import load_example, save_example
 from flowwalk_training.data.weather import harsh
 from flowwalk_training.loop import Batches, lesson_at
 from flowwalk_training.losses.labels import too_near_loss
@@ -186,3 +187,22 @@ def test_a_step_neither_reads_the_device_nor_copies_to_it(corpus, task):
         losses = kind.losses(model, batch, replace(lesson, pace=torch.zeros((), device="meta")))
         sum(losses.values()).backward()
     assert losses.keys() == set(LOSSES[task])
+
+
+def test_a_stage_takes_in_renders_as_they_come_and_favours_the_newer():
+    stage = HEAD.model_copy(update={"steps": 100, "varied_renders": 6, "opening_renders": 2})
+    counts = [stage.renders_at(step) for step in range(stage.steps)]
+    assert (counts[0], counts[-10], counts) == (2, 6, sorted(counts))
+    corpus, rng = prepare_corpus(Sources(), 0, 0, 0, 6).for_stage(stage), np.random.default_rng(0)
+    for step in (0, 99):
+        corpus.varied.wait_for(counts[step])
+        drawn = Counter(corpus.at_step(stage, step).render(rng, ["left"])["left"].filename for _ in range(300))
+        assert sorted(drawn) == [str(folder / "left.npy") for folder in corpus.rendered[: counts[step]]]
+        assert drawn[max(drawn)] > 2 * drawn[min(drawn)]
+
+
+def test_an_example_that_another_process_stored_first_stays(tmp_path):
+    for value in (1, 2):
+        save_example(tmp_path / "example", left=np.array([value]))
+    assert load_example(tmp_path / "example")["left"].tolist() == [1]
+    assert len(list(tmp_path.iterdir())) == 1

@@ -8,10 +8,8 @@ from pathlib import Path
 import numpy as np
 from rich.progress import track
 
-from flowwalk_ros.arrays import Array
 from flowwalk_ros.errors import InputError
 from flowwalk_ros.files import cache_folder
-from flowwalk_ros.perception.rig.images import grey, read_image
 from flowwalk_ros.perception.settings import Settings
 from flowwalk_ros.recordings.frames import Recording
 from flowwalk_ros.recordings.kitti import IMAGE_SUFFIXES
@@ -23,8 +21,6 @@ from .real import Boxed, MaskTeacher, prepare_pairs, prepare_recording, with_mas
 from .rendered import Kind, Renders
 from .rendering import Rendering
 from .store import load_example
-
-_CUTS = 3  # tiles from each photograph
 
 
 @dataclass(frozen=True)
@@ -136,12 +132,12 @@ def prepare_corpus(
     """Label and render whatever is not in the cache yet. The varied scenes are still being rendered on return."""
     cache = cache_folder() / "training"
     paths = [path for folder in sources.textures for path in sorted(folder.iterdir())]
-    photographs = [grey(read_image(path)) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    photographs = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
     library = Library(sources.meshes)
     runs, boxed = _prepare_real(sources, cache)
 
-    def rendering(kind: Kind, numbers: range, pictures: list[Array]) -> Rendering:
-        return Renders(pictures * _CUTS, cache / "rendered", kind, library).begin(numbers) if numbers else Rendering()
+    def rendering(kind: Kind, numbers: range, pictures: list[Path]) -> Rendering:
+        return Rendering(Renders(pictures, cache / "rendered", kind, library), numbers) if numbers else Rendering()
 
     usual = rendering("plain", range(plain_renders), []).finished()
     usual += rendering("plain", range(plain_renders, plain_renders + textured_renders), photographs).finished()

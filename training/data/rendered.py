@@ -1,7 +1,7 @@
 """Stores random streets as examples: two stereo pairs, and all that is true of the first."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -11,7 +11,7 @@ import numpy as np
 
 from flowwalk_ros.arrays import Array
 from flowwalk_ros.perception.camera import Camera
-from flowwalk_ros.perception.rig.images import grey
+from flowwalk_ros.perception.rig.images import grey, read_image
 from flowwalk_ros.street import layouts
 from flowwalk_ros.street.crowding import crowded
 from flowwalk_ros.street.library import Library
@@ -19,12 +19,12 @@ from flowwalk_ros.street.scene import Scene, View
 from flowwalk_ros.street.textures import atlas_with
 from flowwalk_ros.street.variety import varied_scene
 
-from .rendering import Rendering
 from .store import IMAGES, save_example
 
 _VERSION = b"2"
 _WIDTH, _HEIGHT = 640, 256
 _BLURRED, _LONGEST_EXPOSURE, _BLUR_SAMPLES = 0.3, 0.008, 7  # a share of the varied scenes; seconds
+_CUTS = 3  # tiles from each photograph
 _FAR = 1e4  # metres, for the sky
 Kind = Literal["plain", "crowded", "varied"]
 
@@ -32,33 +32,24 @@ Kind = Literal["plain", "crowded", "varied"]
 class Renders:
     """Scene `n` is the same wherever and whenever it is rendered with the same photographs and meshes."""
 
-    def __init__(self, photographs: list[Array], cache: Path, kind: Kind = "plain", library: Library | None = None):
-        atlas, library = atlas_with(photographs, np.random.default_rng(0)), library or Library()
+    def __init__(self, photographs: Sequence[Path], cache: Path, kind: Kind, library: Library):
+        self._arguments = photographs, cache, kind, library
+        atlas = atlas_with([grey(read_image(path)) for path in photographs] * _CUTS, np.random.default_rng(0))
         self._kind, self._scene = kind, partial(_scene, kind, atlas, library)
         content = {"plain": b"", "crowded": b"crowded", "varied": library.digest}[kind] + atlas.tobytes()
         self._folder = cache / hashlib.sha256(_VERSION + content).hexdigest()[:16]
-        self._arguments = photographs, cache, kind, library.folder
 
-    def begin(self, numbers: range) -> Rendering:
-        """Start on those that are not stored yet."""
-        folders = [self._folder / f"{number:06}" for number in numbers]
-        return Rendering(folders, _store, _open, self._arguments)
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process reads the files itself, side by side with the rest."""
+        return Renders, self._arguments
 
-    def store(self, folder: Path) -> None:
+    def folder(self, number: int) -> Path:
+        return self._folder / f"{number:06}"
+
+    def store(self, number: int) -> None:
         varied = self._kind == "varied"
-        rng = np.random.default_rng([1 + varied, int(folder.name)])
-        save_example(folder, **render_example(rng, self._scene, _BLURRED * varied))
-
-
-_OPENED: list[Renders] = []  # in a rendering process, which must load the meshes for itself
-
-
-def _open(photographs: list[Array], cache: Path, kind: Kind, meshes: Path | None) -> None:
-    _OPENED.append(Renders(photographs, cache, kind, Library(meshes)))
-
-
-def _store(folder: Path) -> None:
-    _OPENED[0].store(folder)
+        rng = np.random.default_rng([1 + varied, number])
+        save_example(self.folder(number), **render_example(rng, self._scene, _BLURRED * varied))
 
 
 def _scene(kind: Kind, atlas: Array, library: Library, camera: Camera, rng: np.random.Generator) -> Scene:

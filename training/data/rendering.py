@@ -1,12 +1,11 @@
-"""Fills folders in other processes, in order, while training goes on with the first of them."""
+"""Renders scenes in other processes, in order, while training goes on with the first of them."""
 
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import cv2
 from rich.progress import track
@@ -14,26 +13,24 @@ from rich.progress import track
 from flowwalk_ros.engines.device import CORES
 from flowwalk_ros.errors import FlowwalkError
 
+from .rendered import Renders
+
 _LOWEST_PRIORITY = 19
+_RENDERS: list[Renders] = []  # in a rendering process: what it renders
 
 
 class Rendering:
-    """Each process calls `prepare(*arguments)` once, and then `store` for some of the `folders` that are missing."""
+    """Starts on those of the scenes that are not stored yet."""
 
-    def __init__(
-        self,
-        folders: Sequence[Path] = (),
-        store: Callable[[Path], None] = print,
-        prepare: Callable[..., None] = print,
-        arguments: Sequence[Any] = (),
-    ):
-        self.folders, self._done = list(folders), 0
+    def __init__(self, renders: Renders | None = None, numbers: Sequence[int] = ()):
+        self.folders, self._done = [renders.folder(number) for number in numbers] if renders else [], 0
         self._pool: ProcessPoolExecutor | None = None
         self._jobs: dict[Path, Future[None]] = {}
-        if missing := [folder for folder in folders if not folder.exists()]:
+        missing = {folder: number for folder, number in zip(self.folders, numbers, strict=True) if not folder.exists()}
+        if renders and missing:
             context = multiprocessing.get_context("spawn")  # a fork would copy the locks of threads that it leaves out
-            self._pool = ProcessPoolExecutor(CORES, context, _begin, (prepare, *arguments))
-            self._jobs = {folder: self._pool.submit(store, folder) for folder in missing}
+            self._pool = ProcessPoolExecutor(CORES, context, _begin, (renders,))
+            self._jobs = {folder: self._pool.submit(_store, number) for folder, number in missing.items()}
 
     def wait_for(self, count: int, shown: bool = False) -> None:
         """Until the first `count` folders are there."""
@@ -61,11 +58,15 @@ class Rendering:
             self._pool = None
 
 
-def _begin(prepare: Callable[..., None], *arguments: Any) -> None:
+def _begin(renders: Renders) -> None:
     os.nice(_LOWEST_PRIORITY)
     cv2.setNumThreads(1)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    prepare(*arguments)
+    _RENDERS.append(renders)
+
+
+def _store(number: int) -> None:
+    _RENDERS[0].store(number)
 
 
 def _end_with_parent() -> None:

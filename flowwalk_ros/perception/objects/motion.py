@@ -32,7 +32,7 @@ _KEPT_FITTING = 0.7  # of the short fit's share, which a long fit must reach
 _FASTEST_VEHICLE, _FASTEST_OTHER = 30.0, 8.0  # m/s, for the search
 _SHORTEST_SPAN = 0.09  # seconds
 _INDEPENDENT = 40.0
-_ELBOWS, _WAIST = 0.4, 0.55  # down a person's box. A walker's hands swing below the first, and any legs below the second
+_ELBOWS, _WAIST = 0.4, 0.55  # down a person's box: a walker's hands swing below one, and legs below the other
 _BRISK_WALK = 2.2  # m/s
 _USELESS = 6.0  # m/s of spread
 # The prior, as spreads per second: road users stay on the ground, and only vehicles turn, about the vertical.
