@@ -36,7 +36,7 @@ setup(
         "mcap>=1.1",
         "motmetrics>=1.4",
         "numpy>=1.22",
-        "opencv-python-headless>=4.8,<5",
+        "opencv-python-headless>=4.8,<6",
         "openvino>=2025.1",
         "pillow>=9",
         "pyyaml>=5.4",

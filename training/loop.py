@@ -124,11 +124,13 @@ class StageModule(lightning.LightningModule):
     def train_dataloader(self) -> DataLoader[Batch]:
         batches = Batches(self.corpus, self.stage, (*self.seed, self.global_rank))
         on_gpu = self.device.type == "cuda"
+        workers = min(CORES - 1, _MOST_LOADERS) * on_gpu
         return DataLoader(
             batches,
             None,
             sampler=_RemainingSteps(self),
-            num_workers=min(CORES - 1, _MOST_LOADERS) * on_gpu,
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,  # they start at once, and share the corpus
             pin_memory=on_gpu,
             worker_init_fn=lambda _: cv2.setNumThreads(1),
         )
@@ -193,7 +195,7 @@ def fit(module: StageModule, folder: Path, devices: int, machines: int) -> bool:
         ],
         enable_model_summary=False,
     )
-    module.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    module.model.to(memory_format=torch.channels_last)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")  # advice on loaders and epochs, which does not apply
         trainer.fit(module, ckpt_path=resume if resume.exists() else None, weights_only=True)

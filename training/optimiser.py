@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .precision import has_bfloat16
+
 _MOMENTUM = 0.93
 
 
@@ -54,7 +56,8 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps, with Muon's published coefficients."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalised(matrices.mT).mT.contiguous()
-    x = (matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-9)).bfloat16()
+    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-9)
+    x = x.bfloat16() if has_bfloat16() else x  # a processor without it would take ten times as long
     for _ in range(5):
         gram = torch.bmm(x, x.mT)
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

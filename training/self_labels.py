@@ -33,7 +33,7 @@ def self_labelled(frames: Sequence[Path], model: Model) -> dict[Path, Path]:
     cache = cache_folder() / "training/self_labels" / hashlib.sha256(weights).hexdigest()[:16]
     if missing := [frame for frame in frames if not (cache / frame.name).exists()]:
         on_gpu = torch.cuda.is_available()
-        teacher = copy.deepcopy(model).to("cuda" if on_gpu else "cpu", memory_format=torch.channels_last)  # type: ignore[call-overload]
+        teacher = copy.deepcopy(model).to("cuda" if on_gpu else "cpu").to(memory_format=torch.channels_last)
 
         def label(frame: Path) -> None:
             example = load_example(frame)

@@ -81,7 +81,7 @@ class Detector:
             [n for n in np.argsort(-best)[:_MOST] if best[n] >= _MIN_SCORE and classes[n] in CLASSES], int
         )
         kept = ranked[~repeated(boxes[ranked], _SAME_OBJECT)]
-        return [Detection(tuple(boxes[n].tolist()), float(best[n]), CLASSES[classes[n]]) for n in kept]
+        return [Detection(tuple(boxes[n].tolist()), float(best[n]), CLASSES[int(classes[n])]) for n in kept]
 
     def _run(self, planes: Array) -> tuple[Array, Array]:
         device, shape = self._backend.device, (1, 3, *planes.shape[1:])

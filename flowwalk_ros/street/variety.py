@@ -61,7 +61,7 @@ def _room(camera: Camera, props: VariedProps, atlas: Array) -> Scene:
     shell += [surface(x, (left - 0.5, 0, 0), 0.6), surface(x, (right + 0.5, 0, 0), 0.6)]
     bodies = [Body(shell)]
     for _ in range(rng.integers(8, 40)):
-        place = Arc(between(left, right), between(1.5, back), rng.choice([0, between(-3, 3)]))
+        place = Arc(between(left, right), between(1.5, back), float(rng.choice([0, between(-3, 3)])))
         if between() < 0.5:
             bodies.append(Body(props.clutter(between(0.3, 1.5), between(0, height) * between()), place))
         else:
