@@ -1,19 +1,22 @@
 """Carries a first frame's masks or keypoints through a video."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
-import warp as wp
 
 from ..arrays import Array
 from ..errors import InputError
 from ..perception.camera import check_size
 from ..perception.rig.images import eight_bit, grey, resized
 from ..perception.session import Session
+from .anchors import Anchor, agreement, at
 from .attention import Source, as_runs, attend, cell_grid, places_before
 
 MAX_LABELS = 255
 _RECENT = 4  # earlier frames that are attended to, besides the first
-_RADIUS = 3  # cells
+_RADIUS, _ANCHORED_RADIUS = 3, 2  # cells around where the flow points, and where an object's own motion does
+_RESTORED = 0.9  # the share of a lost label that one frame can give back
 _SPOT = 1.0  # cells: the spread of a keypoint's score
 _LOST = 0.1
 _COLOUR_SHARE = 0.6  # of a match's score. The networks see grey alone.
@@ -31,7 +34,7 @@ class Propagator:
         self._device, self._size = self._networks.device, self._networks.size
         self._cells = self._size[0] // stride, self._size[1] // stride
         self.grid = cell_grid(self._cells[::-1])
-        self._descriptors = self._describe(first)
+        self._describe(first)
         self._sources: list[Source] = []
 
     def remember(self, labels: Array) -> None:
@@ -45,7 +48,7 @@ class Propagator:
             raise InputError(
                 f"a frame is {image.shape[1]}x{image.shape[0]}, but the first is {self._shape[1]}x{self._shape[0]}"
             )
-        self._descriptors = self._describe(image)
+        self._describe(image)
         back, forth = self._networks.flow(), self._networks.flow(forward=True)
         landed = places_before(back, back.shape, self._size)
         miss = back + cv2.remap(forth, landed, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
@@ -54,17 +57,28 @@ class Propagator:
         self._sources = [source.carried(places) for source in self._sources]
         return attend(self._device, self._descriptors, self._sources, _RADIUS), np.sqrt(seen)
 
+    @property
+    def places_before(self) -> Array:
+        """Where each cell was in the last frame, after `advance`."""
+        return self._sources[-1].places
+
+    def from_the_first(self, places: Array) -> Array:
+        """The scores by the first frame alone, if each cell was near these `places` there."""
+        first = replace(self._sources[0], places=places)
+        return attend(self._device, self._descriptors, [first], _ANCHORED_RADIUS)
+
     def _on_grid(self, image: Array) -> Array:
         return cv2.resize(image, self._cells, interpolation=cv2.INTER_AREA)
 
-    def _describe(self, image: Array) -> wp.array:
+    def _describe(self, image: Array) -> None:
         self._networks.encode(resized(grey(image), self._size))
         texture = self._on_grid(self._networks.descriptors(4, 8, 16))
         texture *= np.sqrt(1 - _COLOUR_SHARE) / np.linalg.norm(texture, axis=-1, keepdims=True)
         small = np.broadcast_to(np.atleast_3d(self._on_grid(eight_bit(image))), (*texture.shape[:2], 3))
         angles = cv2.cvtColor(small, cv2.COLOR_RGB2LAB) / _COLOUR_SCALE
         colour = np.dstack([np.cos(angles), np.sin(angles)]) * np.sqrt(_COLOUR_SHARE / 3)
-        return as_runs(self._device, np.dstack([texture, colour]))
+        self.descriptors = np.dstack([texture, colour])
+        self._descriptors = as_runs(self._device, self.descriptors)
 
 
 class MaskFollower:
@@ -80,18 +94,17 @@ class MaskFollower:
         if len(self._values) > MAX_LABELS + 1:
             raise InputError(f"the mask has {len(self._values) - 1} objects, and the limit is {MAX_LABELS}")
         cells = propagator.grid.shape[1::-1]
-        propagator.remember(
-            np.dstack(
-                [
-                    cv2.resize((mask == value).astype(np.float32), cells, interpolation=cv2.INTER_AREA)
-                    for value in self._values
-                ]
-            )
-        )
+        shares = [
+            cv2.resize((mask == value).astype(np.float32), cells, interpolation=cv2.INTER_AREA)
+            for value in self._values
+        ]
+        propagator.remember(np.dstack(shares))
+        self._anchors = [Anchor(share, propagator.descriptors, _ANCHORED_RADIUS) for share in shares[1:]]
 
     def follow(self, image: Array) -> Array:
         scores, seen = self._propagator.advance(image)
         scores[..., 1:] *= seen[..., None]  # what an object uncovers moves with it in the flow, but is background
+        scores[..., 1:] += _RESTORED * (1 - scores[..., 1:].sum(-1, keepdims=True)) * self._anchored(seen)
         scores[..., 0] = 1 - scores[..., 1:].sum(-1)
         self._propagator.remember(scores**2 / (scores**2).sum(-1, keepdims=True))  # else outlines blur frame by frame
         best, highest = np.zeros(self._size[::-1], self._values.dtype), np.full(self._size[::-1], -1.0, np.float32)
@@ -99,6 +112,20 @@ class MaskFollower:
             full = cv2.resize(plane, self._size)
             best[full > highest], highest = value, np.maximum(highest, full)
         return best
+
+    def _anchored(self, seen: Array) -> Array:
+        """The objects' scores where a cell moves with one of them, and looks as that part of it first did."""
+        propagator = self._propagator
+        places, before = propagator.grid @ (1, 1j), propagator.places_before @ (1, 1j)
+        best, first = np.zeros_like(seen), places
+        for anchor in self._anchors:
+            anchor.advance(places, before, seen, propagator.descriptors)
+            if anchor.stands_out:
+                origins = anchor.first_from_now(places)
+                agrees = at(anchor.reach, origins) * agreement(anchor.before_from_now, places, before)
+                best, first = np.maximum(best, agrees), np.where(agrees > best, origins, first)
+        scores = propagator.from_the_first(np.dstack([first.real, first.imag]).astype(np.float32))
+        return np.asarray(scores[..., 1:] * best[..., None])
 
 
 class KeypointFollower:
