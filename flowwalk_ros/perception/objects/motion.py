@@ -5,6 +5,7 @@
 3. Align with an older frame too, since a change of depth shows only over a longer span. If that fails on a fast camera,
    take the span that a slow one has.
 4. Weigh the short and the long fit against each other, in each direction.
+5. For a person, also weigh in how far the middle of its points has travelled: see `ranging.py`.
 """
 
 from typing import Any
@@ -20,8 +21,9 @@ from ..geometry.points import Point
 from ..geometry.rows import Rows, row_of
 from ..scene.buffers import SceneBuffers
 from ..scene.state import LOST, Frame, Past, Scene
-from .classes import is_vehicle, usual_speed, walks
-from .noise import ACCELERATION, GAIT, displacement_covariance, wanted_span, yaw_measurement
+from .classes import is_vehicle, walks
+from .noise import ACCELERATION, GAIT, YAW_UNSEEN, displacement_covariance, wanted_span, yaw_measurement
+from .ranging import surface_of, with_ranging
 from .records import MIN_POINTS, MOST_TARGETS, Box3, Motion, Target
 from .search import search_shift
 
@@ -32,8 +34,7 @@ _KEPT_FITTING = 0.7  # of the short fit's share, which a long fit must reach
 _FASTEST_VEHICLE, _FASTEST_OTHER = 30.0, 8.0  # m/s, for the search
 _SHORTEST_SPAN = 0.09  # seconds
 _INDEPENDENT = 40.0
-_ELBOWS, _WAIST = 0.4, 0.55  # down a person's box: a walker's hands swing below one, and legs below the other
-_BRISK_WALK = 2.2  # m/s
+_UPPER_BODY = 0.55  # of a walker's box. Legs swing at twice its speed, or stand still
 _USELESS = 6.0  # m/s of spread
 # The prior, as spreads per second: road users stay on the ground, and only vehicles turn, about the vertical.
 _SPEED, _CLIMB, _CLIMB_PER_SPEED, _CLIMB_WITHOUT_GROUND = 20.0, 0.15, 0.04, 10.0
@@ -95,20 +96,6 @@ def _usual_yaw_rate(target: Target) -> float:
 
 
 @wp.func
-def _is_walking(given: _Fits, n: int) -> bool:
-    """A detector calls a rider a person too, but the track or the object network then shows more than a walk."""
-    target = given.targets[n]
-    guessed = wp.where(target.inspected == 1 and target.has_velocity == 0, wp.length(given.guesses[n]), 0.0)
-    return walks(target.kind) and wp.max(wp.length(target.velocity), guessed) < _BRISK_WALK
-
-
-@wp.func
-def _speed_spread(given: _Fits, n: int) -> float:
-    """Limbs leave a walker's fit so weak along the line of sight that it could run off at a car's speed."""
-    return wp.where(_is_walking(given, n), usual_speed(given.targets[n].kind), _SPEED)
-
-
-@wp.func
 def _posed(given: _Fits, n: int, pivot: wp.vec3, points: int, past: int, velocities: wp.mat33, count: int) -> Problem:
     """Against the `past`th newest frame, from `count` velocities. The first start turns at the track's yaw rate."""
     target, span, down = given.targets[n], given.frame[0].ages[past], given.scene[0].ground_axes[1]
@@ -121,8 +108,7 @@ def _posed(given: _Fits, n: int, pivot: wp.vec3, points: int, past: int, velocit
     )
     vertical, yaw_rate = wp.outer(down, down), _usual_yaw_rate(target)
     level = isotropic(1.0) - vertical
-    spread = _speed_spread(given, n)
-    shift = vertical / (climb * climb) + level / (spread * spread)
+    shift = vertical / (climb * climb) + level / (_SPEED * _SPEED)
     turn = vertical / (yaw_rate * yaw_rate) + level / (_TILT_RATE * _TILT_RATE)
     problem.starts = starts
     problem.start_count = count
@@ -145,10 +131,9 @@ def _pose_short(rows: Rows, given: _Fits) -> None:
     count = given.counts[n]
     problem = Problem()
     if count >= MIN_POINTS and given.scene[0].ego_source != LOST:
-        rigid = wp.where(_is_walking(given, n), _ELBOWS, _WAIST)
-        lowest, upper, total = wp.lerp(target.box[1], target.box[3], rigid), int(0), wp.vec3()
+        waist, upper, total = wp.lerp(target.box[1], target.box[3], _UPPER_BODY), int(0), wp.vec3()
         for point in range(lane, count, wp.block_dim()):
-            upper += wp.where(given.points[n, point].y < lowest, 1, 0)
+            upper += wp.where(given.points[n, point].y < waist, 1, 0)
         upper = block_sum(upper)
         count = wp.where(walks(target.kind) and upper >= MIN_POINTS, upper, count)  # points run from the top down
         for point in range(lane, count, wp.block_dim()):
@@ -171,7 +156,7 @@ def _pose_searched(rows: Rows, given: _Fits) -> None:
         return
     problem = given.problems[_SHORT, n]
     vehicle = is_vehicle(given.targets[n].kind)
-    poor = given.fits[_SHORT, n].fitting < _POOR_FITTING
+    poor = given.fits[_SHORT, n].fitting < wp.where(vehicle, _POOR_FITTING, _MIN_FITTING)
     problem.start_count = wp.where(poor, wp.min(problem.start_count, 1), 0)
     if problem.start_count == 1:
         reach, starts = given.frame[0].interval * wp.where(vehicle, _FASTEST_VEHICLE, _FASTEST_OTHER), Starts()
@@ -223,14 +208,34 @@ def _pose_long(rows: Rows, given: _Fits, fit: int) -> None:
 
 
 @wp.func
-def _without_class_prior(given: _Fits, n: int, fit: Fit, span: float) -> Fit:
-    """The track's filter starts from that prior too, and must not count it again in every frame."""
-    down, spread = given.scene[0].ground_axes[1], _speed_spread(given, n)
-    surplus = (1.0 / (spread * spread) - 1.0 / (_SPEED * _SPEED)) / (span * span)
-    alone = Fit()
-    alone = fit
-    alone.information = fit.information - with_blocks((isotropic(1.0) - wp.outer(down, down)) * surplus, wp.mat33())
-    return alone
+def _aligned(given: _Fits, n: int, centre: wp.vec3, lane: int) -> Motion:
+    """What the short fit and the best long one say together."""
+    target, problem, short, motion = given.targets[n], given.problems[_SHORT, n], _short_fit(given, n), Motion()
+    interval, down, previous = given.frame[0].interval, given.scene[0].ground_axes[1], given.pasts[problem.slot]
+    velocity = shift_of(short.twist) / -interval
+    covariance = displacement_covariance(given.camera, short, problem.pivot, previous) / (interval * interval)
+    kind, best, span = wp.where(_long_fit_holds(given, n), _LONG, _FALLBACK), Fit(), float(interval)
+    best = short
+    if given.fits[kind, n].fitting > _MIN_FITTING:
+        past = _past_for(given, n, kind)
+        best = given.fits[kind, n]
+        span = given.frame[0].ages[past]
+        longer = displacement_covariance(given.camera, best, problem.pivot, _past(given, past))
+        # The next frames measure much of the same span again, so this one counts for less. It also lags.
+        lag = 0.5 * ACCELERATION * (span - interval)
+        longer = longer * (wp.sqrt(span / interval) / (span * span)) + isotropic(lag * lag)
+        gain = covariance * wp.inverse(covariance + longer)
+        velocity += gain * (shift_of(best.twist) / -span - velocity)
+        covariance -= gain * covariance
+    motion.velocity = velocity
+    motion.covariance = covariance
+    yaw_rate, yaw_variance = yaw_measurement(best, down, span, _usual_yaw_rate(target), is_vehicle(target.kind))
+    motion.yaw_rate = yaw_rate
+    motion.yaw_variance = yaw_variance
+    motion.sweep = wp.cross(problem.pivot - centre, down)
+    motion.previous_from_current = problem.view * twist_matrix(short.twist, problem.pivot)
+    motion.advantage = cost_at_rest(given.camera, given.detail, given.points[n], problem, lane) - short.cost
+    return motion
 
 
 @kernel
@@ -239,34 +244,19 @@ def _conclude(rows: Rows, given: _Fits, cuboids: wp.array[Box3], motions: wp.arr
     n = row_of(rows, block)
     if n < 0:
         return
-    target, problem, short, motion = given.targets[n], given.problems[_SHORT, n], _short_fit(given, n), Motion()
-    if short.fitting > _MIN_FITTING:
-        short = _without_class_prior(given, n, short, given.frame[0].interval)
-        interval, down, previous = given.frame[0].interval, given.scene[0].ground_axes[1], given.pasts[problem.slot]
-        velocity = shift_of(short.twist) / -interval
-        covariance = displacement_covariance(given.camera, short, problem.pivot, previous) / (interval * interval)
-        kind, best, span = wp.where(_long_fit_holds(given, n), _LONG, _FALLBACK), Fit(), float(interval)
-        best = short
-        if given.fits[kind, n].fitting > _MIN_FITTING:
-            past = _past_for(given, n, kind)
-            span = given.frame[0].ages[past]
-            best = _without_class_prior(given, n, given.fits[kind, n], span)
-            longer = displacement_covariance(given.camera, best, problem.pivot, _past(given, past))
-            # The next frames measure much of the same span again, so this one counts for less. It also lags.
-            lag = 0.5 * ACCELERATION * (span - interval)
-            gain = covariance * wp.inverse(
-                covariance + longer * (wp.sqrt(span / interval) / (span * span)) + isotropic(lag * lag)
-            )
-            velocity += gain * (shift_of(best.twist) / -span - velocity)
-            covariance -= gain * covariance
-        motion.measured = int(wp.trace(covariance) < _USELESS * _USELESS)
-        motion.velocity = velocity
-        motion.covariance = covariance + isotropic(wp.where(walks(target.kind), GAIT * GAIT, 0.0))
-        yaw_rate, yaw_variance = yaw_measurement(best, down, span, _usual_yaw_rate(target), is_vehicle(target.kind))
-        motion.yaw_rate = yaw_rate
-        motion.yaw_variance = yaw_variance
-        motion.sweep = wp.cross(problem.pivot - cuboids[n].centre, down)
-        motion.previous_from_current = problem.view * twist_matrix(short.twist, problem.pivot)
-        motion.advantage = cost_at_rest(given.camera, given.detail, given.points[n], problem, lane) - short.cost
+    target, fitting, motion = given.targets[n], _short_fit(given, n).fitting, Motion()
+    interval, down = given.frame[0].interval, given.scene[0].ground_axes[1]
+    motion.covariance = isotropic(_SPEED * _SPEED) + wp.outer(down, down) * (_CLIMB * _CLIMB - _SPEED * _SPEED)
+    motion.yaw_variance = YAW_UNSEEN
+    if fitting > _MIN_FITTING:
+        motion = _aligned(given, n, cuboids[n].centre, lane)
+    if walks(target.kind) and given.counts[n] >= MIN_POINTS:
+        motion.surface = surface_of(given.camera, given.points[n], given.counts[n], cuboids[n].centre, lane)
+        # Without a fit, only a new box vouches that these are the person's points.
+        if target.since_ranged > 0.0 and (fitting > _MIN_FITTING or target.confirmed == 1):
+            doubt = wp.clamp((_POOR_FITTING - fitting) / (_POOR_FITTING - _MIN_FITTING), 0.0, 1.0)
+            motion = with_ranging(given.camera, target, motion, down, interval, doubt)
+        motion.covariance = motion.covariance + isotropic(GAIT * GAIT)
+    motion.measured = int(wp.trace(motion.covariance) < _USELESS * _USELESS)
     if lane == 0:
         motions[n] = motion

@@ -13,7 +13,7 @@ _DISPARITY_CHANGE_ERROR, _SHIFT_ERROR = 0.035, 0.08  # pixels, from one frame to
 _SCALE_ERROR = 0.015
 _GOOD_FITTING = 0.8  # the share of points that fit a motion which is right
 _YAW_RATE_ERROR = 0.03  # rad/s
-_YAW_UNSEEN = 1e4  # the variance of a yaw rate that the images do not show
+YAW_UNSEEN = 1e4  # the variance of a yaw rate that the images do not show
 
 
 @wp.func
@@ -44,4 +44,4 @@ def yaw_measurement(fit: Fit, down: wp.vec3, span: float, prior: float, turns: b
     if turns and alone > 1.0:
         rate = wp.dot(turn_of(fit.twist), down) / span * information / alone
         return rate, 2.0 / alone + _YAW_RATE_ERROR * _YAW_RATE_ERROR
-    return 0.0, _YAW_UNSEEN
+    return 0.0, YAW_UNSEEN

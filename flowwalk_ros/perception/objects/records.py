@@ -27,6 +27,8 @@ class Target(Record):
     velocity: wp.vec3
     yaw_rate: float
     moving: int
+    surface: wp.vec3  # where a person's points were, `since_ranged` seconds ago
+    since_ranged: float  # not above 0 if they never were
 
 
 @wp.struct
@@ -59,5 +61,6 @@ class Motion(Record):
     yaw_rate: float  # radians per second, to the left
     yaw_variance: float  # large where the images do not show it
     sweep: wp.vec3
-    previous_from_current: wp.mat44  # carries its points to the previous frame, the camera's motion included
+    previous_from_current: wp.mat44  # carries its points to the previous image; zero where no alignment held
+    surface: wp.vec3  # the middle of a person's points, whether or not it was `measured`; else zero
     advantage: float  # how much better than standing still this explains the images, from 0 to 1

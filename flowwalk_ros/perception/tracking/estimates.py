@@ -49,7 +49,8 @@ def report_of(track: Track, camera: Pinhole, frame: Frame, scene: Scene, cuboid:
                 report.single, alone, motion.covariance + wp.outer(doubt, doubt), own, frame.min_speed
             )
     moves = report.single.moving == MOVING or report.tracked.moving == MOVING or motion.advantage > FAIR_ADVANTAGE
-    report.flow = wp.where(motion.measured == 0, BY_THE_WALK, wp.where(moves, OWN_MOTION, WITH_THE_WORLD))
+    aligned = motion.measured == 1 and motion.previous_from_current[3, 3] == 1.0
+    report.flow = wp.where(not aligned, BY_THE_WALK, wp.where(moves, OWN_MOTION, WITH_THE_WORLD))
     report.previous_from_current = motion.previous_from_current
     return report
 

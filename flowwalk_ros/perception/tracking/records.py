@@ -44,6 +44,8 @@ class Track(Record):
     moving_mask: float  # the share of its mask that the object network last took to move; NaN before that
     placed: int
     cuboid: Box3
+    surface: wp.vec3  # these two as in `Target`
+    since_ranged: float
     has_filter: int
     filter: Filter
     unmeasured: float  # since the filter was corrected

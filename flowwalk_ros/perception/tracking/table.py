@@ -20,9 +20,10 @@ from ..geometry.rows import Rows, row_of, rows_of
 from ..geometry.sampling import area_of, box_around, centre_of, clipped, size_of
 from ..objects.classes import class_numbers
 from ..objects.measuring import Measuring
+from ..objects.ranging import LONGEST_RANGING
 from ..objects.records import CHOICE, COUNT, DUE, MOST_TARGETS, Box3, Motion, Shape, Target
 from ..scene.buffers import SceneBuffers
-from ..scene.state import Frame, Scene
+from ..scene.state import LOST, Frame, Scene
 from . import life_cycle
 from .association import Matches
 from .carrying import is_thin
@@ -55,6 +56,7 @@ class Table:
         self._new = np.zeros(1, self.tracks.host.dtype)
         self._new[["missed", "uninspected", "detection", "moving"]] = NEVER, NEVER, -1, UNDECIDED
         self._new[["label", "moving_mask"]] = class_numbers(UNKNOWN)[1], np.nan
+        self._new["since_ranged"] = NEVER
 
     def reset(self) -> None:
         """Forget everything but the ids already given out."""
@@ -181,6 +183,8 @@ def _predict(
         track.filter = predicted(track.filter, rotation, wp.transpose(cuboid.orientation)[2], interval, track.kind)
         track.persistent = rotation * track.persistent * wp.transpose(rotation)
     track.cuboid = Box3(centre, cuboid.size, rotation * cuboid.orientation)
+    track.surface = rotation * (track.surface - translation_of(step))
+    track.since_ranged = wp.where(scene[0].ego_source == LOST, NEVER, _older(track.since_ranged, interval))
 
     followed = carried[row][2] > carried[row][0]
     if not followed and not (track.has_filter == 1 and is_thin(track.box, cell_width)):
@@ -223,6 +227,8 @@ def _expect(
     target.in_view = track.in_view
     target.depth = wp.where(track.placed == LOCATED, track.cuboid.centre[2], 0.0)
     target.facing = wp.transpose(track.cuboid.orientation)[0]
+    target.surface = track.surface
+    target.since_ranged = track.since_ranged
     target.has_velocity = track.has_filter
     target.velocity = xyz(track.filter.state)
     target.yaw_rate = track.filter.state[3]
@@ -245,6 +251,9 @@ def _measured(before: Track, camera: Pinhole, shape: Shape, cuboid: Box3, motion
         middle = centre_of(shape.box)
         track.placed = ROUGH
         track.cuboid = Box3(unproject(camera, middle[0], middle[1], shape.depth), wp.vec3(), wp.mat33())
+    if motion.surface[2] > 0.0 and (track.since_ranged == NEVER or track.since_ranged > LONGEST_RANGING):
+        track.surface = motion.surface
+        track.since_ranged = 0.0
     if motion.measured == 1:
         if track.has_filter == 0:
             track.filter = initial(track.kind)
