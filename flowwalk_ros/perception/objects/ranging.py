@@ -16,6 +16,7 @@ LONGEST_RANGING = 0.4  # seconds for which one range serves as the reference, wh
 _THICKNESS = 0.25  # metres. A point much farther than this from the rest lies on something else
 _CHOICE_ERROR, _DISPARITY_ERROR = 0.04, 0.08  # of one range: metres by the choice of points, and pixels
 _OUTLINE_ERROR = 0.1  # metres across the view, where limbs and whatever hides a part move the middle
+_SPEEDS = 2.5  # m/s: the spread among people, riders included
 _UNSEEN = 100.0  # as a variance
 _SLIPPED = 11.3  # chi-square at 99 %, beyond which the mask has more likely slipped onto something else
 
@@ -50,12 +51,15 @@ def with_ranging(
     error = isotropic(_OUTLINE_ERROR**2.0) + wp.outer(sight, sight) * (along * along - _OUTLINE_ERROR**2.0)
     # The next frames use the same reference, so this one counts for less.
     noise = error * ((1.0 + span / interval) / (span * span)) + isotropic(lag * lag)
-    surprise = (motion.surface - target.surface) / span - motion.velocity
-    surprise -= down * wp.dot(down, surprise)  # the middle's height depends on where the texture is
-    noise += wp.outer(down, down) * _UNSEEN
+    noise += wp.outer(down, down) * _UNSEEN  # the middle's height depends on where the texture is
+    travel = (motion.surface - target.surface) / span
+    surprise = travel - motion.velocity - down * wp.dot(down, travel - motion.velocity)
     covariance = motion.covariance + wp.outer(surprise, surprise) * doubt
     weights = wp.inverse(covariance + noise)
-    gain = covariance * weights * float(wp.dot(surprise, weights * surprise) < _SLIPPED)
+    unlikely = wp.dot(travel, wp.inverse(noise + isotropic(_SPEEDS * _SPEEDS)) * travel)
+    if wp.max(unlikely, wp.dot(surprise, weights * surprise)) > _SLIPPED:
+        return motion
+    gain = covariance * weights
     both = Motion()
     both = motion
     both.velocity = motion.velocity + gain * surprise
