@@ -11,7 +11,7 @@ from flowwalk_ros.engines import tensorrt_build
 from flowwalk_ros.engines.cpu import CpuBackend
 from flowwalk_ros.engines.models import SHIPPED, Graph, Models, working_size
 from flowwalk_ros.engines.networks import HostNetworks
-from flowwalk_ros.engines.quantisation import has_dot_products
+from flowwalk_ros.engines.quantisation import weight_steps
 from flowwalk_ros.engines.self_check import noise_pattern
 from flowwalk_ros.engines.tensorrt_build import build_plan
 from flowwalk_ros.engines.two_threads import side_by_side
@@ -104,7 +104,7 @@ def test_int8_does_not_shift_the_disparity():
     assert abs(np.median(np.subtract(*disparities))) < 0.035  # the change of disparity that the noise model allows
 
 
-@pytest.mark.skipif(not has_dot_products(), reason="this processor has no VNNI")
+@pytest.mark.skipif(not weight_steps(), reason="this processor has no 8-bit convolutions")
 def test_convolutions_really_run_in_int8():
     backend = CpuBackend()
     for engine in backend.load(Models().graphs("fast", (192, 128))).values():

@@ -16,7 +16,7 @@ from ..kernels import as_bytes
 from .device import CORES, Device, Step
 from .interface import Buffers, Engine
 from .models import Graph
-from .quantisation import has_dot_products, quantise
+from .quantisation import quantise, weight_steps
 
 _TYPES = {"u8": wp.uint8, "bf16": wp.bfloat16, "f32": wp.float32}
 # Small networks scale badly over threads, so two run at once, on half the cores each: both eyes, then stereo and the
@@ -38,7 +38,7 @@ class CpuBackend:
     def __init__(self, precision: str = "int8"):
         self.device, self._core = Device(), openvino.Core()
         capabilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self._integers = precision == "int8" and has_dot_products()
+        self._integers = weight_steps() * (precision == "int8")
         self._half = "bf16" if precision != "f32" and "BF16" in capabilities else "f32"
         self._used = "int8" if self._integers else self._half
 
@@ -59,7 +59,7 @@ class CpuBackend:
             # Beside bf16, OpenVINO's integer convolutions are ten times slower.
             _retype_half(model, "f32" if self._used == "int8" else self._half)
             if self._used == "int8":
-                quantise(model, graph.ranges)
+                quantise(model, graph.ranges, self._integers)
             # Only this mode keeps the graph's own types. The default would round coordinates to bf16 too.
             settings = {"EXECUTION_MODE_HINT": "ACCURACY", "ENABLE_CPU_PINNING": False} | _SHARING.get(network, {})
             return _CpuEngine(self._core.compile_model(model, "CPU", settings), graph)

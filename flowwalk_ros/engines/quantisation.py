@@ -13,26 +13,31 @@ from openvino import opset13
 from ..arrays import Array
 from .models import Ranges
 
-_WEIGHT_STEPS = 127
+_FULL_STEPS = 127
 _REARRANGING = ("Reshape", "Transpose", "Gather", "Pad", "Convert")
 
 
-def has_dot_products() -> bool:
-    """Whether the processor has VNNI. Older ones add two products in 16 bits, where they overflow."""
-    return "vnni" in Path("/proc/cpuinfo").read_text(encoding="utf-8")
+def weight_steps() -> int:
+    """The largest weight that this processor's 8-bit convolutions take; 0 if they would be no faster.
+
+    Without VNNI, two products are added in 16 bits, where only weights of 7 bits cannot overflow.
+    """
+    flags = Path("/proc/cpuinfo").read_text(encoding="utf-8")
+    return _FULL_STEPS if "vnni" in flags else _FULL_STEPS // 2 * ("avx2" in flags)
 
 
-def quantise(model: Any, ranges: Ranges) -> None:
+def quantise(model: Any, ranges: Ranges, steps: int) -> None:
     """For a float32 `model` of fixed shapes."""
     for node in model.get_ordered_ops():
-        if node.get_type_name() == "Convolution" and (names := ranges.keys() & node.input_value(1).get_names()):
-            _convolution(node, *np.array(ranges[min(names)], np.float32)[:, None, :, None, None])
-        elif node.get_type_name() == "MatMul" and all(len(port.get_shape()) == 3 for port in node.inputs()):
+        kind = node.get_type_name()
+        if kind == "Convolution" and (names := ranges.keys() & node.input_value(1).get_names()):
+            _convolution(node, steps, *np.array(ranges[min(names)], np.float32)[:, None, :, None, None])
+        elif kind == "MatMul" and steps == _FULL_STEPS and all(len(port.get_shape()) == 3 for port in node.inputs()):
             _correlation(node)
     model.validate_nodes_and_infer_types()
 
 
-def _convolution(node: Any, low: Array, high: Array, mean: Array) -> None:
+def _convolution(node: Any, steps: int, low: Array, high: Array, mean: Array) -> None:
     """Each channel gets all 256 steps for its own range, and its weights make up for that."""
     first, last = (0, 255) if low.min() >= 0 else (-128, 127)
     source, step = node.input_value(0), np.maximum(np.maximum(high, -low), 1e-3) / last
@@ -43,7 +48,7 @@ def _convolution(node: Any, low: Array, high: Array, mean: Array) -> None:
     for port in skips:
         port.replace_source_output(opset13.multiply(whole, step).output(0))
     weights = node.input_value(1).get_node().data * step
-    scale = np.maximum(np.abs(weights).max((1, 2, 3), keepdims=True), 1e-12) / _WEIGHT_STEPS
+    scale = np.maximum(np.abs(weights).max((1, 2, 3), keepdims=True), 1e-12) / steps
     stored = np.rint(weights / scale).astype(np.int8)
     node.input(1).replace_source_output(opset13.multiply(opset13.convert(stored, "f32"), scale).output(0))
     # Rounded weights shift the output's mean, and so the disparity. The bias takes that back (Nagel et al., 2019).
