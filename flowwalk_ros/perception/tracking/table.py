@@ -36,7 +36,7 @@ _MOVER_LIFETIME = 0.7  # seconds for which a track that no detector has seen out
 _MOVER_CREDIT = 0.3  # a measured motion counts as a box of this age
 _MOVER_BOX_SHARE = 0.3  # of a new box around its motion, in its own box
 _MOVER_SPEED = 0.8  # m/s, below which motion alone vouches for nothing
-_CLEAR_ADVANTAGE = 0.3  # of a motion over standing still
+_SEEN_MOVING = 0.5  # the share of it under the moving mask, from which a measured motion counts double
 _CONFIRMED, _MOST_EVIDENCE = 2, 4
 _BRIDGED = 0.35  # seconds for which a still track that the detector passes over is reported
 _LEAST_INSIDE = 0.25  # the share of its box that must be in the image
@@ -310,7 +310,7 @@ def _correct(
             and motion.advantage > FAIR_ADVANTAGE
         ):
             track.evidence = wp.min(
-                track.evidence + wp.where(motion.advantage > _CLEAR_ADVANTAGE, 2, 1), _MOST_EVIDENCE
+                track.evidence + wp.where(track.moving_mask > _SEEN_MOVING, 2, 1), _MOST_EVIDENCE
             )
             track.unboxed = wp.min(track.unboxed, _MOVER_CREDIT)
         else:
