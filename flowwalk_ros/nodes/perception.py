@@ -1,5 +1,6 @@
 """The scene-flow and tracking nodes: thin shells around one pipeline."""
 
+import ctypes
 import time
 from typing import Any
 
@@ -66,7 +67,10 @@ class Perception:
         try:
             images = image_array(pair.left), image_array(pair.right) if self._stereo else None
             session.settings = self._settings.current
+            loading = session.pipeline is None
             pipeline = session.configure((left, right), *images)
+            if loading:
+                ctypes.CDLL(None).malloc_trim(0)  # the compilers' freed memory would otherwise stay with the process
             detections, late = inputs.take_boxes(
                 stamp, max(pair.received + options.detection_wait - time.monotonic(), 0)
             )
