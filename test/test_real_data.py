@@ -26,6 +26,10 @@ def test_kitti_2015(run, data, tmp_path):
     assert ours["d1_noc_known"] < ours["d1_noc"] / 2
 
 
+def test_kitti_2012_with_its_fast_drive_through_glare(run, data, tmp_path):
+    assert evaluated(run, tmp_path, data / "dev/kitti2012")[0]["fl_all"] < 6.5
+
+
 def test_the_van_and_the_cyclist_of_tracking_0000(run, data, tmp_path):
     ours, _ = evaluated(
         run,

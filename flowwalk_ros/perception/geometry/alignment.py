@@ -37,7 +37,7 @@ _SLIP = 0.25  # pixels by which a point may miss its place without being an outl
 _CONTRAST_ERROR = 0.095  # the share by which a point's brightness changes from frame to frame
 _UNSEEN_COST = 0.6  # a little more than a point that barely fits, so that leaving the image gains nothing
 _FEW_POINTS = 60  # are enough to compare starts
-_COARSE_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 5, 3, 8
+_COARSE_STEPS, _TRIAL_STEPS = 5, 3
 _CONVERGED = 0.1  # the gain in log likelihood below which a descent ends
 _DEPTH_VISIBILITY = 0.25  # motion in depth shifts the image by about this share of motion across
 
@@ -53,6 +53,7 @@ class Problem(Record):
     view: wp.mat44
     pivot: wp.vec3
     prior: Mat66  # the information that pulls the twist to zero
+    steps: int  # the most that the last descent may take
     independent: float  # neighbouring points err together, so all count as no more than this many
 
 
@@ -170,7 +171,7 @@ def align(
             best = attempt.twist
             lowest = attempt.cost
     if problem.start_count > 0:
-        fit = _descend(camera, detail, FINE, points[n], 1, problem, best, _FINAL_STEPS, lane)
+        fit = _descend(camera, detail, FINE, points[n], 1, problem, best, problem.steps, lane)
     if lane == 0:
         fits[n] = fit
 

@@ -33,7 +33,7 @@ _SEARCH_MARGIN, _SEARCH_FITTING = 0.12, 0.5  # among so many motions, one fits a
 _KEPT_FITTING = 0.7  # of the short fit's share, which a long fit must reach
 _FASTEST_VEHICLE, _FASTEST_OTHER = 30.0, 8.0  # m/s, for the search
 _SHORTEST_SPAN = 0.09  # seconds
-_INDEPENDENT = 40.0
+_INDEPENDENT, _STEPS = 40.0, 8
 _UPPER_BODY = 0.55  # of a walker's box. Legs swing at twice its speed, or stand still
 _USELESS = 6.0  # m/s of spread
 # The prior, as spreads per second: road users stay on the ground, and only vehicles turn, about the vertical.
@@ -117,6 +117,7 @@ def _posed(given: _Fits, n: int, pivot: wp.vec3, points: int, past: int, velocit
     problem.slot = given.slots[past]
     problem.view = _past(given, past).past_from_current
     problem.prior = with_blocks(shift, turn) / (span * span)
+    problem.steps = _STEPS
     problem.independent = _INDEPENDENT
     return problem
 

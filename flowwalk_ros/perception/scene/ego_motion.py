@@ -34,6 +34,7 @@ _HYPOTHESES = 32
 _SAMPLE, _JURY = 4, 150  # points that propose a motion, and points that judge it
 _FLOW_ERROR_OF_WIDTH, _FLOW_ERROR_OF_LENGTH = 1e-3, 0.03  # the walk's usual error, as shares
 _INDEPENDENT = 150.0
+_STEPS = 30  # most fits need a few. From a poor flow, one that is cut short is several percent off in length
 _MIN_FITTING = 0.3  # about this share fits by chance
 _VAGUEST = 0.08  # metres of spread. Distant points alone show the rotation, but not how far the camera went
 _SHIFT_FLOOR, _TURN_FLOOR = 1e-3, 5e-5  # metres and radians of error that no fit shows
@@ -170,6 +171,7 @@ def _choose(
         problem.slot = slots[1]
         problem.view = wp.identity(4, dtype=float)
         problem.prior = with_blocks(isotropic(1.0e-2), isotropic(1.0))
+        problem.steps = _STEPS
         problem.independent = _INDEPENDENT
     if lane == 0:
         problems[0] = problem
