@@ -309,9 +309,7 @@ def _correct(
             and wp.length(motion.velocity) > _MOVER_SPEED
             and motion.advantage > FAIR_ADVANTAGE
         ):
-            track.evidence = wp.min(
-                track.evidence + wp.where(track.moving_mask > _SEEN_MOVING, 2, 1), _MOST_EVIDENCE
-            )
+            track.evidence = wp.min(track.evidence + wp.where(track.moving_mask > _SEEN_MOVING, 2, 1), _MOST_EVIDENCE)
             track.unboxed = wp.min(track.unboxed, _MOVER_CREDIT)
         else:
             track.evidence = wp.max(track.evidence - 2, 0)
