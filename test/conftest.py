@@ -26,6 +26,8 @@ def _keep_to_loopback():
 _keep_to_loopback()
 # Compiled kernels are named by their source, so the tests can share the user's instead of compiling their own.
 os.environ.setdefault("WARP_CACHE_PATH", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "warp")))
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores, so more threads would only wait for each other
+    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -23,7 +23,8 @@ def video_writer(path: Path) -> Iterator[Callable[[Result], None]]:
             nonlocal milliseconds
             board = draw_dashboard(result)
             if milliseconds < 0:
-                stream.height, stream.width, stream.pix_fmt = len(board), board.shape[1], "yuv420p"
+                codec = stream.codec_context
+                codec.height, codec.width, codec.pix_fmt = len(board), board.shape[1], "yuv420p"
             frame = av.VideoFrame.from_ndarray(board, "rgb24")
             frame.pts = milliseconds = (
                 0 if milliseconds < 0 else milliseconds + max(round((result.interval or 0.1) * 1000), 1)

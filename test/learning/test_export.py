@@ -74,7 +74,7 @@ def test_the_shipped_weights_come_from_the_shipped_recipes_in_one_line_of_descen
     assert default.history[: len(procedural.history)] == procedural.history
     assert not any(record["data"]["real_frames"] for record in procedural.history)
     assert default.history[-1]["data"]["real_frames_with_boxes"] > 100
-    papers = {"descriptor", *LOSSES["clips"], *LOSSES["motion"]}
+    papers = {"descriptor", *LOSSES["clips"], *LOSSES["motion"]} - {"coarse_census"}  # which is not theirs
     for stages in (recorded_stages(procedural), read_recipe("default").stages):
         assert papers <= {name for stage in stages for name, weight in stage.losses.items() if weight}
 
