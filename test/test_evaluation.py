@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from support.street import CAMERA, view, write_image
 
-from flowwalk_ros.engines.models import SHIPPED, digest
+from flowwalk_ros.engines.cpu import _CpuEngine
 from flowwalk_ros.evaluation.fleet import evaluate_fleet, executor_for
 from flowwalk_ros.evaluation.formulas import (
     Tally,
@@ -125,26 +126,26 @@ def test_a_bags_truth_topics_are_scored(bags, tmp_path):
     assert (tmp_path / "report.html").read_text().count("data:image/") >= 6
 
 
-def spoilt_models(folder):
-    """The shipped ones, with noise on the weights of stereo and the walk."""
-    onnx, rng = pytest.importorskip("onnx"), np.random.default_rng(0)
-    shutil.copytree(SHIPPED, folder, ignore=shutil.ignore_patterns("procedural", "*.pt"))
-    manifest = json.loads((folder / "models.json").read_text())
-    for path in (folder / "stereo_fast.onnx", folder / "walk_fast.onnx"):
-        model = onnx.load(path)
-        for tensor in (tensor for tensor in model.graph.initializer if tensor.name.endswith("weight")):
-            weights = onnx.numpy_helper.to_array(tensor)
-            tensor.raw_data = (weights * rng.normal(1, 0.25, weights.shape)).astype(weights.dtype).tobytes()
-        onnx.save(model, path)
-        manifest["files"][path.name]["sha256"] = digest(path)
-    (folder / "models.json").write_text(json.dumps(manifest))
-    return str(folder)
-
-
-def test_label_free_scores_rank_a_worse_model_lower_and_compare_refuses_it(run, fails, kitti, tmp_path):
-    source = Source(kitti, detections=kitti / "boxes.csv")
+def test_label_free_scores_rank_a_worse_model_lower_and_compare_refuses_it(run, fails, kitti, tmp_path, monkeypatch):
+    source, rng, bind = Source(kitti, detections=kitti / "boxes.csv"), np.random.default_rng(0), _CpuEngine.bind
     good = evaluate(Job(source, tmp_path / "good", CPU))["metrics"]
-    bad = evaluate(Job(source, tmp_path / "bad", replace(CPU, models=spoilt_models(tmp_path / "spoilt"))))["metrics"]
+
+    def noisy(engine, buffers):
+        clean, maps = (
+            bind(engine, buffers),
+            [buffers[name].numpy() for name in {"disparity", "flow"} & {*engine.outputs}],
+        )
+
+        def step():
+            clean()
+            for values in maps:
+                values += np.random.default_rng(next(seeds)).normal(0, 1.5, values.shape)
+
+        seeds = itertools.count(rng.integers(2**30))  # its own, since two engines run at once
+        return step
+
+    monkeypatch.setattr(_CpuEngine, "bind", noisy)
+    bad = evaluate(Job(source, tmp_path / "bad", CPU))["metrics"]
     for name in ("stereo_synthesis_error", "flow_synthesis_error", "cycle_failures", "velocity_jitter"):
         assert bad[name] > good[name]
     assert bad["known_depth"] < good["known_depth"]

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from support.street import CAMERA, boxes, calibration_text, view, write_image
+from support.street import CAMERA, boxes, calibration_text, fresh_pipeline, play, view, write_image
 
 from flowwalk_ros.evaluation.formulas import best_overlaps, errors, region_similarity
 from flowwalk_ros.recordings.detections_csv import write_detections
@@ -105,7 +105,9 @@ def test_evaluate_on_middlebury_whose_files_have_a_scale_that_is_not_one(run, tm
     (scene / "disp0GT.pfm").write_bytes(b"Pf\n768 256\n-0.003922\n" + truth[::-1].tobytes())
     assert run("evaluate", scene.parent, "--out", tmp_path / "out")[0] == 0
     ours = json.loads((tmp_path / "out/metrics.json").read_text())["metrics"]
-    assert ours["over_1px_known"] < ours["over_1px"] < 10
+    disparity = play(fresh_pipeline(), [2])[0].dense_disparity
+    assert ours["over_1px"] == pytest.approx(100 * (abs(disparity - truth) > 1)[truth > 0].mean(), abs=0.1)
+    assert ours["over_1px_known"] < ours["over_1px"]
     assert min(ours["known_depth"], ours["inside_depth_uncertainty"]) > 80
 
 
