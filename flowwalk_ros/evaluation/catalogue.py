@@ -62,7 +62,7 @@ MEASURES = {
     "stereo_synthesis_error": Measure("View-synthesis error, right to left", "grey levels"),
     "flow_synthesis_error": Measure("View-synthesis error, previous to current", "grey levels", headline=True),
     "cycle_failures": Measure("Pixels that miss their start by over 1 px, there and back", "%"),
-    "velocity_jitter": Measure("Change of velocity from frame to frame", "m/s"),
+    "velocity_jitter": Measure("Change of velocity between frames, within 25 m", "m/s"),
     "track_breaks": Measure("Tracks that end in mid-image", "% of sightings"),
     "ms": Measure("Time", "ms", 0),
 }

@@ -8,6 +8,7 @@ from ..offline.attention import cell_grid
 from ..perception.result import Result
 from .formulas import Tally
 
+_JITTER_WITHIN = 25.0  # metres. Farther velocities jump most, so a model that lost those would seem the steadier
 _STEP = 2  # every second pixel is enough for a mean
 
 
@@ -34,11 +35,13 @@ def stereo_flow(disparity: Array) -> Array:
 
 
 def score_steadiness(tally: Tally, result: Result, previous: Result) -> None:
-    """How much velocities jump from frame to frame, and how often a track ends in mid-image."""
+    """How much near velocities jump from frame to frame, and how often a track ends in mid-image."""
     before, camera = {found.id: found for found in previous.objects}, result.camera
     if result.ego_motion:
         rotation = result.ego_motion.previous_from_current[:3, :3]
         for found in result.objects:
+            if found.position is None or found.position[2] > _JITTER_WITHIN:
+                continue
             if found.velocity is not None and found.id in before and (earlier := before[found.id].velocity) is not None:
                 tally.add("velocity_jitter", float(np.linalg.norm(rotation @ found.velocity - earlier)))
     ids = {found.id for found in result.objects}
