@@ -165,8 +165,10 @@ def test_each_method_alone_lowers_the_true_error(corpus, tmp_path, error, stage)
     torch.manual_seed(0)
     model = Model.load("procedural") if error in ("motion", "regressed") else Model()
     model.objects, model.walk = ObjectHead(), model.walk if error == "motion" else type(model.walk)()
-    for scale in model.walk.scales if error == "regressed" else ():  # a new regressor leaves the walk's flow as it is
-        torch.nn.init.normal_(scale.correct.weight, std=0.1)
+    if error == "regressed":  # a new regressor leaves the walk's flow nearly as it is, so it is given errors to unlearn
+        model.encoder.requires_grad_(False)
+        for scale in model.walk.scales:
+            torch.nn.init.normal_(scale.correct.weight, std=0.02)
     before = true_errors(model, corpus)[error]
     fit(
         StageModule(
