@@ -12,9 +12,11 @@ from support.street import (
     CAMERA,
     PERIOD,
     SCENE,
+    SCENERY,
     boxes,
     check_first_velocities,
     depth_error,
+    drive,
     flow_error,
     fresh_pipeline,
     play,
@@ -34,18 +36,10 @@ from flowwalk_ros.street.props import Props
 from flowwalk_ros.street.scene import Arc, Body
 
 PROPS = Props(np.random.default_rng(5), len(SCENE.atlas))
-SCENERY = [body for body in SCENE.bodies if not body.label]
 
 
 def near(seen, within=20):
     return [true for true in seen.objects if true.clear and np.linalg.norm(true.position) < within]
-
-
-def drive(scene, times, pipeline=None, detections=boxes):
-    pipeline = pipeline or fresh_pipeline(scene.camera)
-    for time in times:
-        seen = scene.view(time)
-        yield seen, pipeline.step(seen.left, seen.right, round(time * 1e9), detections(seen))
 
 
 @pytest.fixture(scope="module")

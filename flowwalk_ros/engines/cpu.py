@@ -38,9 +38,9 @@ class CpuBackend:
     def __init__(self, precision: str = "int8"):
         self.device, self._core = Device(), openvino.Core()
         capabilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self._integers = weight_steps() * (precision == "int8")
+        self._weight_steps = weight_steps() if precision == "int8" else 0
         self._half = "bf16" if precision != "f32" and "BF16" in capabilities else "f32"
-        self._used = "int8" if self._integers else self._half
+        self._used = "int8" if self._weight_steps else self._half
 
     @property
     def description(self) -> str:
@@ -55,11 +55,11 @@ class CpuBackend:
         try:
             model = self._core.read_model(graph.path.read_bytes())
             model.reshape({name: list(shape) for name, shape in graph.with_boxes(_BOXES).shapes.items()})
-            self._used = "int8" if self._integers and graph.ranges else self._half
+            self._used = "int8" if self._weight_steps and graph.ranges else self._half
             # Beside bf16, OpenVINO's integer convolutions are ten times slower.
             _retype_half(model, "f32" if self._used == "int8" else self._half)
             if self._used == "int8":
-                quantise(model, graph.ranges, self._integers)
+                quantise(model, graph.ranges, self._weight_steps)
             # Only this mode keeps the graph's own types. The default would round coordinates to bf16 too.
             settings = {"EXECUTION_MODE_HINT": "ACCURACY", "ENABLE_CPU_PINNING": False} | _SHARING.get(network, {})
             return _CpuEngine(self._core.compile_model(model, "CPU", settings), graph)

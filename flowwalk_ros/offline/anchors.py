@@ -14,6 +14,7 @@ import numpy as np
 from ..arrays import Array
 
 _SAMPLES = 100  # cells that stand for an object
+_INSIDE = 0.7  # of a cell, that it must fill for the cell to look like it and not like its background
 _TOLERANCES = (1, 1, 0.5, 0.5)  # cells by which its flow may miss the fitted motion, in each round
 _FIRST_TOLERANCES = (64, 16, 4, 2, 1)  # while nothing is known of the motion
 _INERTIA = 0.05  # the share of its cells that the previous motion counts for, so that a hidden object coasts
@@ -45,7 +46,7 @@ class Similarity(NamedTuple):
 class Anchor:
     def __init__(self, share: Array, descriptors: Array, radius: int):
         """`share` is how much of each cell of the first frame the object fills."""
-        rows, columns = np.nonzero(share >= 0.7 * share.max())
+        rows, columns = np.nonzero(share >= _INSIDE * share.max())
         chosen = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLES)).astype(int)
         self._places = columns[chosen] + 1j * rows[chosen]
         self._descriptors, self._fresh = at(descriptors, self._places), True
@@ -63,9 +64,10 @@ class Anchor:
         motion = self._fitted(at(places, own), at(before, own), visible)
         # A motion that the surroundings share is theirs, or that of something in front. The object then coasts.
         within, around = (agreement(motion, at(places, cells), at(before, cells)) for cells in (own, ring))
-        self.stands_out = (within * visible).mean() > _STANDING_OUT * around.sum() / (len(around) + 1) + _LEAST_SEEN
+        following = (within * visible).mean()
+        self.stands_out = following > _STANDING_OUT * around.sum() / (len(around) + 1) + _LEAST_SEEN
         self.before_from_now = motion if self.stands_out else self._steady
-        if (self.stands_out and (within * visible).mean() > _WELL_SEEN) or self._fresh:
+        if (self.stands_out and following > _WELL_SEEN) or self._fresh:
             self._steady = self.before_from_now = motion
         self._fresh, carried = False, self.first_from_now.after(self.before_from_now)
         if not 1 / _MOST_ZOOM < abs(carried.scale) < _MOST_ZOOM:

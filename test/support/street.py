@@ -16,6 +16,7 @@ from flowwalk_ros.street.layouts import demo_street
 CAMERA = Camera(768, 256, 520.0, 520.0, 383.5, 112.0, 0.54)
 CALIBRATIONS = Calibration.pair(CAMERA)
 SCENE = demo_street(CAMERA)
+SCENERY = [body for body in SCENE.bodies if not body.label]
 PERIOD = 100_000_000
 
 
@@ -43,6 +44,13 @@ def fresh_pipeline(camera=CAMERA, **settings):
 def play(pipeline, frames, detections=boxes):
     """The result of each of `frames`."""
     return [pipeline.step(view(n).left, view(n).right, n * PERIOD, detections(view(n))) for n in frames]
+
+
+def drive(scene, times, pipeline=None, detections=boxes):
+    pipeline = pipeline or fresh_pipeline(scene.camera)
+    for time in times:
+        seen = scene.view(time)
+        yield seen, pipeline.step(seen.left, seen.right, round(time * 1e9), detections(seen))
 
 
 def velocity_errors(objects, seen, within=20):

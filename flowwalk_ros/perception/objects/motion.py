@@ -22,7 +22,7 @@ from ..geometry.rows import Rows, row_of
 from ..scene.buffers import SceneBuffers
 from ..scene.state import LOST, Frame, Past, Scene
 from .classes import is_vehicle, walks
-from .noise import ACCELERATION, GAIT, YAW_UNSEEN, displacement_covariance, wanted_span, yaw_measurement
+from .noise import GAIT, YAW_UNSEEN, displacement_covariance, lag_covariance, wanted_span, yaw_measurement
 from .ranging import surface_of, with_ranging
 from .records import MIN_POINTS, MOST_TARGETS, Box3, Motion, Target
 from .search import search_shift
@@ -223,8 +223,7 @@ def _aligned(given: _Fits, n: int, centre: wp.vec3, lane: int) -> Motion:
         span = given.frame[0].ages[past]
         longer = displacement_covariance(given.camera, best, problem.pivot, _past(given, past))
         # The next frames measure much of the same span again, so this one counts for less. It also lags.
-        lag = 0.5 * ACCELERATION * (span - interval)
-        longer = longer * (wp.sqrt(span / interval) / (span * span)) + isotropic(lag * lag)
+        longer = longer * (wp.sqrt(span / interval) / (span * span)) + lag_covariance(span, interval)
         gain = covariance * wp.inverse(covariance + longer)
         velocity += gain * (shift_of(best.twist) / -span - velocity)
         covariance -= gain * covariance
@@ -234,6 +233,7 @@ def _aligned(given: _Fits, n: int, centre: wp.vec3, lane: int) -> Motion:
     motion.yaw_rate = yaw_rate
     motion.yaw_variance = yaw_variance
     motion.sweep = wp.cross(problem.pivot - centre, down)
+    motion.aligned = 1
     motion.previous_from_current = problem.view * twist_matrix(short.twist, problem.pivot)
     motion.advantage = cost_at_rest(given.camera, given.detail, given.points[n], problem, lane) - short.cost
     return motion

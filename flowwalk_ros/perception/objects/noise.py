@@ -7,7 +7,8 @@ from ..geometry.alignment import Fit
 from ..scene.state import Past
 from .cuboid import DISPARITY_ERROR
 
-ACCELERATION = 1.5  # m/s² that a longer span would lag by
+_ACCELERATION = 1.5  # m/s² that a longer span would lag by
+SIGNIFICANT = 11.3  # chi-square with three degrees of freedom, at 99 %
 GAIT = 0.3  # m/s by which a walker's arms and sway falsify one measurement
 _DISPARITY_CHANGE_ERROR, _SHIFT_ERROR = 0.035, 0.08  # pixels, from one frame to another
 _SCALE_ERROR = 0.015
@@ -19,7 +20,14 @@ YAW_UNSEEN = 1e4  # the variance of a yaw rate that the images do not show
 @wp.func
 def wanted_span(camera: Pinhole, depth: float) -> float:
     """Seconds. Depth noise calls for a long span, and acceleration for a short one."""
-    return wp.sqrt(4.0 * _DISPARITY_CHANGE_ERROR * depth * depth / camera.focal_baseline / ACCELERATION)
+    return wp.sqrt(4.0 * _DISPARITY_CHANGE_ERROR * depth * depth / camera.focal_baseline / _ACCELERATION)
+
+
+@wp.func
+def lag_covariance(span: float, interval: float) -> wp.mat33:
+    """Of a velocity that is the mean over `span`, and not over the last `interval`."""
+    lag = 0.5 * _ACCELERATION * (span - interval)
+    return isotropic(lag * lag)
 
 
 @wp.func

@@ -9,7 +9,7 @@ import warp as wp
 from ...kernels import block_sum
 from ..geometry.algebra import Pinhole, isotropic
 from ..geometry.points import Point
-from .noise import ACCELERATION
+from .noise import SIGNIFICANT, lag_covariance
 from .records import Motion, Target
 
 LONGEST_RANGING = 0.4  # seconds for which one range serves as the reference, which is most of a stride
@@ -18,7 +18,6 @@ _CHOICE_ERROR, _DISPARITY_ERROR = 0.04, 0.08  # of one range: metres by the choi
 _OUTLINE_ERROR = 0.1  # metres across the view, where limbs and whatever hides a part move the middle
 _SPEEDS = 2.5  # m/s: the spread among people, riders included
 _UNSEEN = 100.0  # as a variance
-_SLIPPED = 11.3  # chi-square at 99 %, beyond which the mask has more likely slipped onto something else
 
 
 @wp.func
@@ -47,18 +46,18 @@ def with_ranging(
 ) -> Motion:
     """The fitted `motion`, with the surface's travel weighed in. `doubt` is that the fit is wrong."""
     span, sight = target.since_ranged, wp.normalize(motion.surface)
-    along, lag = _range_error(camera, motion.surface[2]), 0.5 * ACCELERATION * (span - interval)
+    along = _range_error(camera, motion.surface[2])
     error = isotropic(_OUTLINE_ERROR**2.0) + wp.outer(sight, sight) * (along * along - _OUTLINE_ERROR**2.0)
     # The next frames use the same reference, so this one counts for less.
-    noise = error * ((1.0 + span / interval) / (span * span)) + isotropic(lag * lag)
+    noise = error * ((1.0 + span / interval) / (span * span)) + lag_covariance(span, interval)
     noise += wp.outer(down, down) * _UNSEEN  # the middle's height depends on where the texture is
     travel = (motion.surface - target.surface) / span
     surprise = travel - motion.velocity - down * wp.dot(down, travel - motion.velocity)
     covariance = motion.covariance + wp.outer(surprise, surprise) * doubt
     weights = wp.inverse(covariance + noise)
     unlikely = wp.dot(travel, wp.inverse(noise + isotropic(_SPEEDS * _SPEEDS)) * travel)
-    if wp.max(unlikely, wp.dot(surprise, weights * surprise)) > _SLIPPED:
-        return motion
+    if wp.max(unlikely, wp.dot(surprise, weights * surprise)) > SIGNIFICANT:
+        return motion  # the mask has more likely slipped onto something else
     gain = covariance * weights
     both = Motion()
     both = motion

@@ -61,6 +61,7 @@ class Motion(Record):
     yaw_rate: float  # radians per second, to the left
     yaw_variance: float  # large where the images do not show it
     sweep: wp.vec3
-    previous_from_current: wp.mat44  # carries its points to the previous image; zero where no alignment held
+    aligned: int  # an alignment held. A person can be `measured` without one, and then lacks the next field
+    previous_from_current: wp.mat44  # carries its points to the previous frame, the camera's motion included
     surface: wp.vec3  # the middle of a person's points, whether or not it was `measured`; else zero
     advantage: float  # how much better than standing still this explains the images, from 0 to 1

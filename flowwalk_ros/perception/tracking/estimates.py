@@ -5,9 +5,9 @@ import warp as wp
 from ..geometry.algebra import Pinhole, block_of, translation_of, xyz
 from ..objects.classes import is_vehicle
 from ..objects.cuboid import position_covariance
+from ..objects.noise import SIGNIFICANT
 from ..objects.records import Box3, Motion
 from ..scene.state import LOST, Frame, Scene
-from .filter import SIGNIFICANT
 from .records import BY_THE_WALK, MOVING, OWN_MOTION, STILL, UNDECIDED, WITH_THE_WORLD, Estimate, Report, Track
 
 _TOO_VAGUE = 1.5  # m/s of spread, beyond which "not seen to move" does not mean parked
@@ -49,8 +49,8 @@ def report_of(track: Track, camera: Pinhole, frame: Frame, scene: Scene, cuboid:
                 report.single, alone, motion.covariance + wp.outer(doubt, doubt), own, frame.min_speed
             )
     moves = report.single.moving == MOVING or report.tracked.moving == MOVING or motion.advantage > FAIR_ADVANTAGE
-    aligned = motion.measured == 1 and motion.previous_from_current[3, 3] == 1.0
-    report.flow = wp.where(not aligned, BY_THE_WALK, wp.where(moves, OWN_MOTION, WITH_THE_WORLD))
+    rigid = motion.measured == 1 and motion.aligned == 1
+    report.flow = wp.where(rigid, wp.where(moves, OWN_MOTION, WITH_THE_WORLD), BY_THE_WALK)
     report.previous_from_current = motion.previous_from_current
     return report
 

@@ -8,10 +8,10 @@ import warp as wp
 
 from ..geometry.algebra import block_of, isotropic, rigid, xyz
 from ..objects.classes import is_vehicle, usual_speed
+from ..objects.noise import SIGNIFICANT
 from ..objects.records import Motion
 from .records import Filter
 
-SIGNIFICANT = 11.3  # chi-square with three degrees of freedom, at 99 %
 _ALONG, _ACROSS, _UPWARD = 0.5, 0.12, 0.1  # growth of the velocity's variance per second
 _STEERING = 0.12  # the same for the yaw rate
 _STEERING_AT_REST = 0.1  # the share of that for a vehicle that stands
